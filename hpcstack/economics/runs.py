@@ -55,6 +55,8 @@ class Run(BaseModel):
     exit_code: int | None = None
     params: dict[str, str] = {}
     threads_per_rank: int | None = Field(default=None, ge=1)
+    gpus_per_node: int | None = Field(default=None, ge=0)
+    """Allocated to the job. 0 if it is known to have had none."""
 
     cluster: str | None = None
     provider: str | None = None
