@@ -39,6 +39,8 @@ class Forecast:
     size_reach: Array
     """How many times above the largest measured size, or below the smallest. 1 between them."""
     nodes_reach: Array
+    load_reach: Array
+    """How many times the size for each node is above the largest that was measured. 1 up to there."""
     measured: NDArray[np.bool_]
     """Whether there is a run on the type."""
 
@@ -71,6 +73,7 @@ class Model:
         self._fits, self._weights = _candidates(
             Sample(self._points, times, terms.kernels(self._points, self._points))
         )
+        self._most_load = float((self._points.size - self._points.nodes).max())
         self._memory = Memory(self.runs)
 
         best = self._fits[self._weights.argmax()]
@@ -116,6 +119,7 @@ class Model:
             *(seconds, low, high, self._weights @ network, memory, memory_high),
             size_reach=_reach(points.size, self._points.size),
             nodes_reach=_reach(points.nodes, self._points.nodes),
+            load_reach=np.exp((points.size - points.nodes - self._most_load).clip(0, _LOG_LIMIT)).round(6),
             measured=~unmeasured,
         )
 
