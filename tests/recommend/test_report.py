@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import pytest
 
 from hpcstack.catalog import find_type
-from hpcstack.economics.report import page, studies
+from hpcstack.economics.report import page, studies, summary
 from hpcstack.economics.report import study as study_module
 from hpcstack.economics.report.spend import spend_by
 from hpcstack.economics.runs import Run
@@ -72,6 +72,14 @@ def test_no_run_is_predicted_by_a_fit_that_saw_it_or_a_repeat(monkeypatch):
     held = study_module.held_out(runs)
     assert [{int(seconds) for seconds in held.actual[at : at + 2]} for at in range(0, 8, 2)] == folds
     assert sorted(held.actual) == sorted(one.seconds for one in runs)
+
+
+def test_the_backtest_is_on_the_page_and_in_the_summary():
+    runs = [run(nodes=n, ranks=n, seconds=900 / n) for n in (1, 2, 4, 4)] + [run(app="once")]
+    studied = studies(runs)
+    assert "fitted without the 2 runs on 4 nodes" in Page(page(runs, studied, date(2026, 1, 1))).text
+    found = summary(runs, studied)["backtest"]
+    assert (found["a"]["hidden_nodes"], found["a"]["coverage"], found["once"]) == ([4], 1, None)
 
 
 def test_spend_tells_recorded_estimated_free_and_unknown_apart():

@@ -1,7 +1,8 @@
 """An app's time and memory on any cluster, learnt from its runs."""
 
+from hpcstack.economics.predictor.backtesting import Backtest, backtest
 from hpcstack.economics.predictor.model import Forecast, Model, fit
 from hpcstack.economics.predictor.points import Query
 from hpcstack.economics.predictor.trials import Advice, next_trial, runs_to_add
 
-__all__ = ["Advice", "Forecast", "Model", "Query", "fit", "next_trial", "runs_to_add"]
+__all__ = ["Advice", "Backtest", "Forecast", "Model", "Query", "backtest", "fit", "next_trial", "runs_to_add"]

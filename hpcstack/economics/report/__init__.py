@@ -40,6 +40,7 @@ def summary(runs: Sequence[Run], studied: Sequence[Study]) -> dict[str, Any]:
             one.app: one.held_out and {name: getattr(one.held_out, name) for name in figures}
             for one in studied
         },
+        "backtest": {one.app: one.backtest and one.backtest.as_json() for one in studied},
     }
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from hpcstack.economics.figures import compact
-from hpcstack.economics.predictor import Forecast, Model, Query, fit
+from hpcstack.economics.predictor import Backtest, Forecast, Model, Query, backtest, fit
 from hpcstack.economics.report.spend import list_hourly
 from hpcstack.economics.runs import Run
 from hpcstack.economics.speeds import Speeds, cpus_per_node
@@ -83,6 +83,7 @@ class Study:
     size: float | None
     panels: list[Panel]
     held_out: HeldOut | None
+    backtest: Backtest | None
     clusters: list[Efficiency]
     """The cheapest first, and then those without a price by their CPU time."""
 
@@ -106,6 +107,7 @@ def study_of(runs: Sequence[Run]) -> Study:
         size,
         panels,
         held_out(runs),
+        backtest(runs),
         _clusters(model, size),
     )
 
