@@ -1,9 +1,21 @@
 """Machine types and prices, offline."""
 
+from hpcstack.catalog.interruptions import interruption_band
 from hpcstack.catalog.machine import MachineType, Price
+from hpcstack.catalog.spot_prices import spot_doubt
 from hpcstack.catalog.table import Table, load_table, providers
 
-__all__ = ["MachineType", "Price", "Table", "find_type", "load_table", "providers", "seller"]
+__all__ = [
+    "MachineType",
+    "Price",
+    "Table",
+    "find_type",
+    "interruption_band",
+    "load_table",
+    "providers",
+    "seller",
+    "spot_doubt",
+]
 
 
 def find_type(provider: str, name: str) -> MachineType | None:

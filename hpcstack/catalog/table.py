@@ -1,39 +1,43 @@
-"""A provider's table: the built-in one, under the one that `catalog update` wrote.
+"""A provider's table: the built-in one, under the one that `catalog update` wrote."""
 
-Both are JSON Lines. The first line is a header, and each other is `[name, family, facts]`. A line is parsed
-only when its type is asked for, so a complete table loads as fast as it can be read.
-"""
-
-import json
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
+from hpcstack.catalog.family_rates import find_outliers, without_outliers
 from hpcstack.catalog.machine import MachineType, Price
-from hpcstack.errors import HpcstackError
-from hpcstack.files import data_dir, write_atomically
+from hpcstack.catalog.monthly_caps import hours_to_cap, price_from_monthly
+from hpcstack.catalog.table_file import TableFile, write_table
+from hpcstack.files import data_dir
 
-VERSION = 1
+__all__ = ["BUILT_IN", "Table", "built_in_table", "load_table", "providers", "updated_path", "write_table"]
+
 BUILT_IN = Path(__file__).parent / "data"
-_DEFAULTS = {entry.name: entry.default for entry in fields(MachineType)}
 
 
-@dataclass(frozen=True)
 class Table:
-    provider: str
-    as_of: str = ""
-    regions: tuple[str, ...] = ()
-    """Every region that is known to exist."""
-    lines: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """The unparsed line of each type, by name."""
-    _parsed: dict[str, MachineType] = field(default_factory=dict, init=False, repr=False, compare=False)
+    def __init__(self, provider: str, file: TableFile | None = None) -> None:
+        self.provider, self._file = provider, file
+        self.as_of = file.as_of if file else ""
+        self.regions = file.regions if file else ()
+        """Every region that is known to exist."""
+        self.lines: Mapping[str, str] = file.lines if file else {}
+        """The unparsed line of each type, by name."""
+        self._parsed: dict[str, MachineType] = {}
 
     @cached_property
     def spellings(self) -> dict[str, str]:
         """Each name, by its lower case."""
         return {name.lower(): name for name in self.lines}
+
+    @cached_property
+    def families(self) -> dict[str, list[str]]:
+        """The names in each family."""
+        families: dict[str, list[str]] = {}
+        for name, line in self.lines.items():
+            families.setdefault(line[len(name) + 5 :].partition('"')[0], []).append(name)
+        return families
 
     def find(self, name: str) -> MachineType | None:
         if name in self.lines and name not in self._parsed:
@@ -41,20 +45,74 @@ class Table:
         return self._parsed.get(name)
 
     def _parse(self, name: str) -> MachineType:
-        try:
-            _, family, facts = json.loads(self.lines[name])
-            for key in ("prices", "spot_prices"):
-                facts[key] = {region: Price(*price) for region, price in facts.get(key, {}).items()}
-            for key in ("regions", "absent_from"):
-                facts[key] = tuple(facts.get(key, "").split())
-            return MachineType(name, family, **facts)
-        except (ValueError, TypeError, AttributeError):
-            raise _damaged(updated_path(self.provider)) from None
+        assert self._file
+        return self._file.parse(name)
 
     def types(self, family: str | None = None) -> Iterator[MachineType]:
-        for name, line in self.lines.items():
-            if family in (None, line.split('"', 4)[3]) and (machine := self.find(name)):
-                yield machine
+        return filter(None, map(self.find, self.lines if family is None else self.families.get(family, ())))
+
+
+class _FirstVersionTable(Table):
+    """A stored table of version 1. Nothing checked its prices, and it spread Vultr's over 730 hours."""
+
+    def __init__(self, file: TableFile, built_in: Table) -> None:
+        super().__init__(built_in.provider, file)
+        self._stored, self._built_in = file, built_in
+
+    def _parse(self, name: str) -> MachineType:
+        family = self.families.get(self._stored.parse(name).family, [name])
+        sizes = [self._corrected(self._stored.parse(each)) for each in family]
+        checked = without_outliers(sizes, find_outliers(sizes, self._built_in.find))
+        self._parsed |= {machine.name: machine for machine in checked}
+        return self._parsed[name]
+
+    def _corrected(self, machine: MachineType) -> MachineType:
+        hours = hours_to_cap(self.provider, machine.name, machine.gpus)
+        prices = {
+            at: price_from_monthly(price.monthly_usd, hours, price.as_of)
+            if hours and price.monthly_usd
+            else price
+            for at, price in machine.prices.items()
+        }
+        if machine.name in self._built_in.lines:
+            prices = _later_than(self._built_in.as_of, prices)
+        # Where the update did not ask, these came from that release's own table, which had gaps.
+        absent = (
+            at for at in machine.absent_from if self._stored.last_priced.get(at, "") > self._built_in.as_of
+        )
+        return replace(machine, prices=prices, absent_from=tuple(absent))
+
+
+class _UpdatedTable(Table):
+    """An update holds a copy of its release's table, so only prices newer than the built-in ones count."""
+
+    def __init__(self, built_in: Table, stored: Table) -> None:
+        super().__init__(built_in.provider)
+        self._built_in, self._stored = built_in, stored
+        self.as_of = max(built_in.as_of, stored.as_of)
+        self.regions = tuple(sorted({*built_in.regions, *stored.regions}))
+        old, new = (stored, built_in) if stored.as_of < built_in.as_of else (built_in, stored)
+        self.lines = {**old.lines, **new.lines}
+
+    def _parse(self, name: str) -> MachineType:
+        shipped, stored = self._built_in.find(name), self._stored.find(name)
+        if not shipped or not stored or self._stored.as_of < self._built_in.as_of:
+            machine = shipped or stored
+            assert machine
+            return machine
+        absent, since = set(stored.absent_from), self._built_in.as_of
+        prices = shipped.prices | _later_than(since, stored.prices)
+        spot_prices = shipped.spot_prices | _later_than(since, stored.spot_prices) if stored.spot else {}
+        return replace(
+            stored,
+            regions=tuple(sorted({*shipped.regions, *stored.regions} - absent)),
+            prices={at: price for at, price in prices.items() if at not in absent},
+            spot_prices={at: price for at, price in spot_prices.items() if at not in absent},
+        )
+
+
+def _later_than(date: str, prices: Mapping[str, Price]) -> dict[str, Price]:
+    return {at: price for at, price in prices.items() if (price.as_of or "") > date}
 
 
 @lru_cache
@@ -79,46 +137,11 @@ def load_table(provider: str) -> Table:
 @lru_cache
 def built_in_table(provider: str) -> Table:
     path = BUILT_IN / f"{provider}.jsonl"
-    return _read(provider, path) if path.exists() else Table(provider)
+    return Table(provider, TableFile(path) if path.exists() else None)
 
 
 @lru_cache(maxsize=8)
 def _combined(provider: str, path: Path, _identity: tuple[int, ...]) -> Table:
-    # A newer hpcstack may bring a table that is fresher than the user's last update.
-    old, new = sorted((built_in_table(provider), _read(provider, path)), key=lambda table: table.as_of)
-    regions = tuple(sorted({*old.regions, *new.regions}))
-    return Table(provider, new.as_of, regions, {**old.lines, **new.lines})
-
-
-def _read(provider: str, path: Path) -> Table:
-    try:
-        with path.open(encoding="utf-8") as stream:
-            header = json.loads(stream.readline())
-            if header["version"] != VERSION:
-                message = f"{path} is a catalog of version {header['version']}, not {VERSION}."
-                raise HpcstackError(message, "Upgrade hpcstack, or delete that file.")
-            lines = {line[2 : line.index('","')]: line for line in stream}
-        if len(lines) != header["types"]:
-            raise _damaged(path)
-        return Table(provider, header["as_of"], tuple(header["regions"]), lines)
-    except (OSError, ValueError, KeyError, TypeError):
-        raise _damaged(path) from None
-
-
-def _damaged(path: Path) -> HpcstackError:
-    hint = "Delete it to go back to the built-in catalog, then run `hpcstack catalog update`."
-    return HpcstackError(f"The catalog {path} cannot be read.", hint)
-
-
-def write_table(path: Path, header: Mapping[str, Any], machines: Iterable[MachineType]) -> None:
-    """`header` holds `as_of`, `sources` and `regions`."""
-    rows = []
-    for machine in sorted(machines, key=lambda machine: (machine.family, machine.vcpus, machine.name)):
-        facts = {key: value for key, value in vars(machine).items() if value not in (_DEFAULTS[key], {})}
-        for key in facts.keys() & {"prices", "spot_prices"}:
-            facts[key] = {at: p if p.monthly_usd else p[:2] for at, p in sorted(facts[key].items())}
-        for key in facts.keys() & {"regions", "absent_from"}:
-            facts[key] = " ".join(sorted(facts[key]))
-        rows.append([facts.pop("name"), facts.pop("family"), facts])
-    lines = [{"version": VERSION, "types": len(rows), **header}, *rows]
-    write_atomically(path, "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines))
+    built_in, file = built_in_table(provider), TableFile(path)
+    stored = _FirstVersionTable(file, built_in) if file.version == 1 else Table(provider, file)
+    return _UpdatedTable(built_in, stored)

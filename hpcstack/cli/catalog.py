@@ -1,5 +1,6 @@
 """`hpcstack catalog list`, `import` and `update`"""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import date
 from functools import partial
@@ -17,6 +18,7 @@ app = typer.Typer(help="Machine types and their prices.", no_args_is_help=True, 
 
 Market = Literal["on-demand", "spot", "reserved"]
 Order = Literal["name", "price", "price-per-core", "cores", "memory", "gpus"]
+_OUTLIERS_SHOWN = 10
 
 
 def provider_name(name: str) -> str:
@@ -199,7 +201,8 @@ def update(
             _report(name, f"Failed, so its catalog stays as it was. {error.message}\n  {error.hint}".rstrip())
             failed.append({"provider": name, "error": error.message, "hint": error.hint})
         else:
-            updated.append(asdict(done))
+            updated.append(asdict(done) | {"outliers": [one._asdict() for one in done.outliers]})
+            _report_outliers(name, done.outliers)
             prices = f"{counted(done.prices, 'price')} in {counted(len(done.regions), 'region')}"
             typer.echo(
                 f"{name}: {prices}; {counted(done.types, 'type')}, {done.new_types:,} new.", err=as_json
@@ -207,6 +210,15 @@ def update(
     if as_json:
         print_json({"updated": updated, "failed": failed})
     raise typer.Exit(1 if failed else 0)
+
+
+def _report_outliers(provider: str, outliers: Sequence[object]) -> None:
+    for outlier in outliers[:_OUTLIERS_SHOWN]:
+        _report(provider, f"Not taken: {outlier}.")
+    if outliers:
+        more = "; --json lists them all" if outliers[_OUTLIERS_SHOWN:] else ""
+        advice = "If such a price is right, give it with `hpcstack catalog import`."
+        _report(provider, f"{counted(len(outliers), 'price')} stood out{more}. {advice}")
 
 
 def _report(provider: str, line: str) -> None:

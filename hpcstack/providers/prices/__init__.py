@@ -11,7 +11,8 @@ from importlib import import_module
 from filelock import FileLock
 
 from hpcstack.catalog import MachineType, load_table
-from hpcstack.catalog.table import providers, updated_path, write_table
+from hpcstack.catalog.family_rates import Outlier, find_outliers, without_outliers
+from hpcstack.catalog.table import built_in_table, providers, updated_path, write_table
 from hpcstack.errors import HpcstackError
 from hpcstack.spec.problems import suggest
 
@@ -35,6 +36,8 @@ class Updated:
     new_types: int
     prices: int
     regions: list[str]
+    outliers: list[Outlier]
+    """The prices that stood out, and were not taken."""
 
 
 def today() -> str:
@@ -69,13 +72,17 @@ def update_catalog(provider: str, regions: Sequence[str], report: Report) -> Upd
             raise HpcstackError(message, "A newer hpcstack may know it.") from error
         counts = _counts(found.values(), regions)
         _refuse_if_thin(counts, _counts(before.values(), regions), regions)
+        fetched = [_within(machine, set(counts)) for machine in found.values()]
+        outliers = find_outliers(fetched, built_in_table(provider).find)
+        found = {machine.name: machine for machine in without_outliers(fetched, outliers)}
         merged = [
             _merge(before.get(name), found.get(name), set(counts), survey.complete)
             for name in before.keys() | found.keys()
         ]
         header = {"as_of": today(), "sources": [survey.source], "regions": sorted({*old.regions, *counts})}
         write_table(path, header, merged)
-    return Updated(provider, len(merged), len(found.keys() - before.keys()), counts.total(), sorted(counts))
+    taken = counts.total() - sum(outlier.market == "on-demand" for outlier in outliers)
+    return Updated(provider, len(merged), len(found.keys() - before.keys()), taken, sorted(counts), outliers)
 
 
 def _sound(machine: MachineType) -> MachineType:
@@ -84,10 +91,19 @@ def _sound(machine: MachineType) -> MachineType:
     if (
         all(re.fullmatch(r"[\w.-]+", word, re.ASCII) for word in (machine.name, *machine.regions))
         and 0 < machine.cores <= machine.vcpus
+        and machine.memory_gib > 0
         and all(0 < price.usd < math.inf for price in prices)
     ):
         return machine
     raise ValueError(machine.name)
+
+
+def _within(machine: MachineType, regions: set[str]) -> MachineType:
+    return replace(
+        machine,
+        prices={at: price for at, price in machine.prices.items() if at in regions},
+        spot_prices={at: price for at, price in machine.spot_prices.items() if at in regions},
+    )
 
 
 def _counts(machines: Iterable[MachineType], regions: Sequence[str]) -> Counter[str]:
@@ -117,8 +133,7 @@ def _merge(
     old, new = (one or MachineType(facts.name, facts.family, 0, 0, 0) for one in (old, new))
     sold = set(new.regions) & covered
     absent = (set(old.absent_from) | (covered if complete else set())) - sold
-    spot_prices = old.spot_prices | {at: p for at, p in new.spot_prices.items() if at in covered}
-    prices = old.prices | {at: p for at, p in new.prices.items() if at in covered}
+    prices, spot_prices = old.prices | new.prices, old.spot_prices | new.spot_prices
     return replace(
         facts,
         regions=tuple((sold | set(old.regions)) - absent),

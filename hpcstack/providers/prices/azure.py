@@ -63,7 +63,7 @@ def _rows(region: str) -> Iterator[dict[str, Any]]:
     for page in PRICES.pages("/api/retail/prices", params, lambda _, page: page.get("NextPageLink")):
         for row in page["Items"]:
             if (
-                not re.search("Windows|Dedicated|Cloud ?Services", row["productName"])
+                not re.search(r"Windows|\bWin\b|Dedicated|Cloud ?Services", row["productName"])
                 and "Low Priority" not in row["meterName"]
                 and (row["type"], row["unitOfMeasure"], row["currencyCode"])
                 == ("Consumption", "1 Hour", "USD")
@@ -85,19 +85,27 @@ def _sizes(path: str, regions: Sequence[str], token: str | None) -> Iterator[Mac
                     yield _machine(sku["name"], sku["locations"], can)
 
 
+def family_of(name: str) -> str:
+    return re.sub(r"^Standard_([A-Z]+)[\d-]+", r"\1", name)
+
+
+def gpu_model_of(name: str) -> str | None:
+    models = (found.expand(model) for pattern, model in _GPUS.items() if (found := re.search(pattern, name)))
+    return next(models, None)
+
+
 def _machine(name: str, locations: list[str], can: dict[str, str]) -> MachineType:
     # A constrained size, such as HB120-16rs_v3, gives its parent's count as vCPUs.
     vcpus, gpus = int(can.get("vCPUsAvailable") or can["vCPUs"]), int(can.get("GPUs", 0))
-    models = (found.expand(model) for pattern, model in _GPUS.items() if (found := re.search(pattern, name)))
     return MachineType(
         name,
-        re.sub(r"^Standard_([A-Z]+)[\d-]+", r"\1", name),
+        family_of(name),
         vcpus,
         max(1, vcpus // int(can.get("vCPUsPerCore", 1))),
         float(can["MemoryGB"]),
         "arm64" if can.get("CpuArchitectureType") == "Arm64" else "x86_64",
         gpus,
-        next(models, None) if gpus else None,
+        gpu_model_of(name) if gpus else None,
         "infiniband" if can.get("RdmaEnabled") == "True" else "tcp",
         burstable=name.startswith("Standard_B"),
         spot=can.get("LowPriorityCapable") != "False",
