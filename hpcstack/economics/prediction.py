@@ -10,6 +10,7 @@ from hpcstack.economics.figures import duration, gibibytes
 from hpcstack.economics.job_cluster import tariff_for
 from hpcstack.economics.job_cost import Tariff, Terms, tariff
 from hpcstack.economics.predictor import Model, Query
+from hpcstack.economics.predictor.memory import Memory
 from hpcstack.economics.runs import Run, type_name
 from hpcstack.economics.speeds import Basis, Speeds, catalog_type
 from hpcstack.errors import HpcstackError
@@ -18,7 +19,7 @@ from hpcstack.spec.values import GIB
 
 _BASES = {"hardware": "its hardware", "scores": "your benchmark scores", "guess": "a typical core"}
 MAX_REACH = 1e12
-_FIGURES = ("seconds", "low", "high", "communication", "memory", "memory_high", "size_reach", "nodes_reach")
+_FIGURES = ("seconds", "low", "high", "communication", "size_reach", "nodes_reach")
 _NO_COST = dict.fromkeys(("cost_usd", "cost_low_usd", "cost_high_usd", "cost_parts", "node_mtbi_seconds"))
 
 
@@ -110,6 +111,7 @@ class Predictor:
             size, app = asked[found.size_reach.argmax()].size, model.runs[0].app
             message = f"A size of {size:g} is over {MAX_REACH:g} times beyond the runs of {app}."
             raise HpcstackError(message, "Give it in the same unit as theirs.")
+        memory = Memory(runs).predict(asked)
         too_much, predictions = _least_too_much(runs), []
         for place, query in enumerate(asked):
             name, machine = query.instance_type, self._machine(query.instance_type)
@@ -119,6 +121,8 @@ class Predictor:
                     app=model.runs[0].app,
                     query=query,
                     **{figure: float(getattr(found, figure)[place]) for figure in _FIGURES},
+                    memory=float(memory.peak[place]),
+                    memory_high=float(memory.high[place]),
                     basis="measured" if name in model.speeds else speeds().basis(name),
                     tariff=self._tariff(name, query.nodes),
                     memory_limit=min(limits, default=None),

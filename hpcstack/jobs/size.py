@@ -1,70 +1,10 @@
-"""A job's `size`: a number, or arithmetic over its parameters."""
-
-import ast
-import math
-from collections.abc import Mapping
+"""A job's `size`, and its earlier runs on that scale."""
 
 from hpcstack.economics.runs import Run
+from hpcstack.economics.size_formula import names_in, size_of
 from hpcstack.errors import HpcstackError
-from hpcstack.spec.problems import suggest
-from hpcstack.spec.values import shown
 
-_FUNCTIONS = {"min": min, "max": max} | {
-    name: getattr(math, name) for name in ("sqrt", "log", "log2", "log10", "ceil", "floor")
-}
-_SYNTAX = (
-    *(ast.Expression, ast.Constant, ast.Name, ast.Load, ast.Call, ast.BinOp, ast.UnaryOp),
-    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.USub, ast.UAdd),
-)
-_HINT = f"Use numbers, parameters, + - * / ** and {', '.join(_FUNCTIONS)}, as in n**2 * steps."
-
-
-def _parsed(formula: str) -> ast.Expression:
-    """`{n}` is n, as elsewhere in the file, and `^` is a power, as in spreadsheets."""
-    text = " ".join(formula.replace("^", "**").replace("{", "(").replace("}", ")").split())
-    try:
-        tree = ast.parse(text, mode="eval") if len(text) <= 500 else None
-    except (SyntaxError, ValueError):
-        tree = None
-    for node in ast.walk(tree or ast.Pass()):
-        if isinstance(node, ast.Constant) and type(node.value) in (int, float):
-            node.value = float(
-                str(node.value)
-            )  # A power of floats overflows at once, where one of ints runs on.
-        elif isinstance(node, ast.Constant) or not isinstance(node, _SYNTAX):
-            raise HpcstackError(f"{shown(formula)} is not arithmetic.", _HINT)
-    assert tree
-    return tree
-
-
-def names_in(formula: str) -> list[str]:
-    """The parameters that it uses. Raises HpcstackError."""
-    nodes = list(ast.walk(_parsed(formula)))
-    called = {node.func for node in nodes if isinstance(node, ast.Call)}
-    return list(dict.fromkeys(node.id for node in nodes if isinstance(node, ast.Name) and node not in called))
-
-
-def size_of(formula: str, params: Mapping[str, str]) -> float:
-    """Above zero, or HpcstackError."""
-    from simpleeval import InvalidExpression, SimpleEval
-
-    names = {}
-    for name in names_in(formula):
-        if name not in params:
-            raise HpcstackError(f"The size uses {name}, which is not a parameter.", suggest(name, params))
-        try:
-            names[name] = float(params[name])
-        except ValueError:
-            raise HpcstackError(f"The size uses {name}, and {shown(params[name])} is not a number.") from None
-    evaluator = SimpleEval(names=names, functions=_FUNCTIONS)
-    evaluator.operators[ast.Pow] = math.pow
-    try:
-        size = float(evaluator.eval(formula, _parsed(formula).body))
-    except (InvalidExpression, ArithmeticError, ValueError, TypeError):
-        raise HpcstackError(f"{shown(formula)} cannot be worked out.", _HINT) from None
-    if not 0 < size < math.inf:
-        raise HpcstackError(f"The size comes to {size:g}.", "It must be a finite number above zero.")
-    return size
+__all__ = ["names_in", "resized", "size_of"]
 
 
 def resized(runs: list[Run], formula: str) -> list[Run]:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, softmax
 
 from hpcstack.economics.predictor import terms
-from hpcstack.economics.predictor.memory import Memory
 from hpcstack.economics.predictor.points import UNMEASURED, Array, Axes, Points, Query, in_order, spread_out
 from hpcstack.economics.predictor.regression import Regression, Sample, regress, shares_of
 from hpcstack.economics.predictor.terms import COMPUTE, GROUPS, NETWORK, START
@@ -33,9 +32,6 @@ class Forecast:
     """With `low`, the 90% interval."""
     communication: Array
     """Its share of the time."""
-    memory: Array
-    """Bytes on one node. NaN if no run recorded any."""
-    memory_high: Array
     size_reach: Array
     """How many times above the largest measured size, or below the smallest. 1 between them."""
     nodes_reach: Array
@@ -74,7 +70,6 @@ class Model:
             Sample(self._points, times, terms.kernels(self._points, self._points))
         )
         self._most_load = float((self._points.size - self._points.nodes).max())
-        self._memory = Memory(self.runs)
 
         best = self._fits[self._weights.argmax()]
         self.description = f"The work grows {best.growth.name}, and the job {best.scaling.name}."
@@ -114,9 +109,8 @@ class Model:
             sds[k], network[k] = np.sqrt(variance), GROUPS[NETWORK] @ shares
 
         low, seconds, high = np.exp(_quantiles(self._weights, means, sds).clip(-_LOG_LIMIT, _LOG_LIMIT))
-        memory, memory_high = self._memory.predict(queries)
         return Forecast(
-            *(seconds, low, high, self._weights @ network, memory, memory_high),
+            *(seconds, low, high, self._weights @ network),
             size_reach=_reach(points.size, self._points.size),
             nodes_reach=_reach(points.nodes, self._points.nodes),
             load_reach=np.exp((points.size - points.nodes - self._most_load).clip(0, _LOG_LIMIT)).round(6),

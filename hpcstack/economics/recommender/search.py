@@ -18,6 +18,7 @@ from hpcstack.catalog.machine import HOURS_PER_MONTH
 from hpcstack.economics.job_cluster import Cluster, spec_data
 from hpcstack.economics.job_cost import Tariff, Terms, billed, tariff
 from hpcstack.economics.predictor import Model, Query
+from hpcstack.economics.predictor.memory import Memory
 from hpcstack.economics.recommender.needs import CPUS_REACH, Habits, Needs
 from hpcstack.economics.recommender.offers import Sale, find_sales, refusal
 from hpcstack.economics.speeds import Basis, Speeds
@@ -199,10 +200,11 @@ class _Search:
         self.forecast = forecast = model.predict(
             queries or [Query.of(model.runs[0])._replace(size=self.size)]
         )
-        self.knows_memory = not np.isnan(forecast.memory_high).all()
+        needed = Memory(model.runs).predict(queries).bound
+        self.knows_memory = not np.isnan(needed).all()
         memory = np.array([sale.machine.memory_gib * GIB for sale in self.sales])
         fits = np.flatnonzero(
-            ~(forecast.memory_high[query_of] > memory[sale_of]) & np.isfinite(forecast.high[query_of])
+            ~(needed[query_of] > memory[sale_of]) & np.isfinite(forecast.high[query_of])
         )
         nodes = np.array([query.nodes for query in queries], dtype=int)[query_of]
         times = np.array([forecast.seconds, forecast.high])[:, query_of]
