@@ -34,9 +34,9 @@ _SHOWN = 50
 
 
 def _stored(name: str | None) -> list["Run"]:
-    from hpcstack.jobs.store import apps, load_runs
+    from hpcstack.jobs.store import all_runs, apps
 
-    runs = load_runs(name)
+    runs = all_runs(name)
     if name and not runs:
         raise HpcstackError(f"There is no run of {name}.", suggest(name, known) if (known := apps()) else "")
     return runs
@@ -60,7 +60,7 @@ def list_(
     sync_runs(file, local, user, host)
     runs = _stored(name)
     if as_json:
-        print_json({"runs": [run.model_dump(mode="json") for run in runs[-(limit or 0) :]]})
+        print_json({"runs": [run.as_json() for run in runs[-(limit or 0) :]]})
         return
     if not runs:
         typer.echo("No run is on record. `hpcstack run` and `hpcstack runs import` add some.")
@@ -87,8 +87,9 @@ def _cells(run: "Run") -> dict[str, str]:
         "User": run.user or "",
         "App": run.app,
         "Type": run.instance_type,
-        ">Nodes": str(run.nodes),
-        ">Ranks": str(run.ranks),
+        ">Nodes": "?" if run.unknown == "nodes" else str(run.nodes),
+        ">Ranks": "?" if run.unknown == "ranks" else str(run.ranks),
+        ">GPUs": str(run.nodes * run.gpus_per_node) if run.gpus_per_node and run.unknown != "nodes" else "",
         ">Size": f"{run.size:.4g}" if run.size else "",
         ">Seconds": f"{run.seconds:,.2f}",
         ">Memory": decimal(run.memory_bytes) if run.memory_bytes else "",
@@ -146,24 +147,27 @@ def import_(
     name: Annotated[str | None, typer.Option("--app", metavar="NAME", help="What to call the runs.")] = None,
     instance_type: Annotated[str | None, typer.Option(metavar="TYPE", help="What they ran on.")] = None,
     nodes: Annotated[int | None, typer.Option(min=1, help="How many nodes each had.")] = None,
-    ranks_per_node: Annotated[int | None, typer.Option(min=1, help="In place of --nodes.")] = None,
+    ranks_per_node: Annotated[
+        int | None, typer.Option(min=1, help="Gives the ranks from the nodes, or the nodes from the ranks.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Add runs from files, all or none. Options fill in what a file leaves out."""
     from hpcstack.jobs.run_files import read_file
-    from hpcstack.jobs.store import add_runs, identified
+    from hpcstack.jobs.store import identified, import_runs
 
     options = {"app": name, "instance_type": instance_type, "nodes": nodes, "ranks_per_node": ranks_per_node}
     readings = [read_file(path, {key: value for key, value in options.items() if value}) for path in files]
     runs = [run for reading in readings for run in identified(reading.runs)]
-    added, unfinished = add_runs(runs), sum(reading.unfinished for reading in readings)
+    added, completed = import_runs(runs)
+    known, unfinished = len(runs) - added - completed, sum(reading.unfinished for reading in readings)
     warnings = [warning for reading in readings for warning in reading.warnings]
     print_problems(warnings)
     if as_json:
-        counts = {"added": added, "known": len(runs) - added, "unfinished": unfinished}
+        counts = {"added": added, "known": known, "filled_in": completed, "unfinished": unfinished}
         print_json(counts | {"problems": [warning.as_json() for warning in warnings]})
         return
-    rest = {"on record already": len(runs) - added, "passed over": unfinished}
+    rest = {"filled in": completed, "on record already": known, "passed over": unfinished}
     others = "".join(f"; {count:,} {what}" for what, count in rest.items() if count)
     typer.echo(f"Added {counted(added, 'run')}{others}.")
 

@@ -1,7 +1,7 @@
 """One finished run: what the predictor learns from, and what the report adds up."""
 
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt
 
@@ -48,6 +48,8 @@ class Run(BaseModel):
     nodes: int = Field(ge=1)
     ranks: int = Field(ge=1)
     """On all nodes together."""
+    unknown: Literal["nodes", "ranks"] | None = None
+    """The count that an imported file did not give. That field then holds the least that it can be."""
     size: float | None = Field(default=None, gt=0)
     seconds: NonNegativeFloat
     """In the allocation, so without the build on the head and the wait in the queue."""
@@ -100,6 +102,10 @@ class Run(BaseModel):
     @property
     def query(self) -> Query:
         return Query(self.app, self.instance_type, self.nodes, self.ranks, self.size)
+
+    def as_json(self) -> dict[str, Any]:
+        fields = self.model_dump(mode="json", exclude={"unknown"})
+        return fields | {self.unknown: None} if self.unknown else fields
 
     @property
     def undisturbed(self) -> bool:

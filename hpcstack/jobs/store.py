@@ -3,8 +3,8 @@
 import hashlib
 import json
 import sqlite3
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -51,7 +51,11 @@ def _opened() -> Iterator[sqlite3.Connection]:
 
 
 def load_runs(app: str | None = None) -> list[Run]:
-    """In the order in which they were added, failed ones too."""
+    """Those whose nodes and ranks are known, in the order in which they were added, failed ones too."""
+    return [run for run in all_runs(app) if not run.unknown]
+
+
+def all_runs(app: str | None = None) -> list[Run]:
     where, values = ("WHERE app = ?", [app]) if app else ("", [])
     with _opened() as database:
         rows = database.execute(f"SELECT run FROM runs {where} ORDER BY rowid", values).fetchall()
@@ -65,7 +69,7 @@ def apps() -> list[str]:
 
 def add_runs(runs: Iterable[Run], synced: tuple[str, int] | None = None) -> int:
     """All or none. Returns how many were new. `synced` is a head's journal and the place reached in it."""
-    rows = [(run.id, run.app, run.model_dump_json(exclude_defaults=True)) for run in identified(runs)]
+    rows = [_row(run) for run in identified(runs)]
     with _opened() as database:
         database.execute("BEGIN IMMEDIATE")
         added = database.executemany("INSERT OR IGNORE INTO runs VALUES (?, ?, ?)", rows).rowcount
@@ -73,6 +77,38 @@ def add_runs(runs: Iterable[Run], synced: tuple[str, int] | None = None) -> int:
             database.execute("INSERT OR REPLACE INTO synced VALUES (?, ?)", synced)
         database.execute("COMMIT")
     return added
+
+
+def import_runs(runs: list[Run]) -> tuple[int, int]:
+    """All or none. Returns how many were new, and how many replaced a record with an unknown count."""
+    runs = list(identified(runs))
+    with _opened() as database:
+        database.execute("BEGIN IMMEDIATE")
+        found = database.execute("""SELECT run FROM runs WHERE instr(run, '"unknown":')""").fetchall()
+        partial: defaultdict[Hashable, list[str]] = defaultdict(list)
+        for run in (Run.model_validate_json(text) for (text,) in found):
+            if run.unknown:
+                partial[_facts_without(run.unknown, run)].append(run.id)
+        replaced = [
+            (ids.pop(),)
+            for run in runs
+            if partial and not run.unknown
+            if (ids := partial.get(_facts_without("ranks", run)) or partial.get(_facts_without("nodes", run)))
+        ]
+        database.executemany("DELETE FROM runs WHERE id = ?", replaced)
+        added = database.executemany("INSERT OR IGNORE INTO runs VALUES (?, ?, ?)", map(_row, runs)).rowcount
+        database.execute("COMMIT")
+    completed = min(added, len(replaced))
+    return added - completed, completed
+
+
+def _row(run: Run) -> tuple[str, str, str]:
+    return run.id, run.app, run.model_dump_json(exclude_defaults=True)
+
+
+def _facts_without(count: str, run: Run) -> Hashable:
+    other = run.nodes if count == "ranks" else run.ranks
+    return count, other, run.app, run.instance_type, run.size, run.seconds, run.slurm_id
 
 
 def delete_runs(ids: Iterable[str]) -> None:

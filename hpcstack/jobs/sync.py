@@ -117,6 +117,7 @@ def _said(facts: dict[str, Any]) -> dict[str, Any]:
         if name in _PHASES:
             phases[name] = round(phases.get(name, 0) + int(microseconds) / 1e6, 3)
     fields = {name: about[name] for name in ("app", "size", "params", "container")} | {"phases": phases}
+    fields["gpus_per_node"] = about.get("gpus_per_node")
     # What `run` printed leaves out the login shell's start. It stands if the nodes' own figure bears it out.
     if said["outcome"] and 0 <= facts["seconds"] - (own := int(said["outcome"].split()[2]) / 1e6) <= 2:
         fields["seconds"] = own

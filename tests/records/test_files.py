@@ -87,6 +87,7 @@ RUNS = st.builds(
     counters=st.dictionaries(TEXT, st.integers(0, 2**63), max_size=2),
     user=st.none() | TEXT,
     job=st.none() | TEXT,
+    gpus_per_node=st.none() | st.integers(0, 8),
     started_at=st.none() | st.datetimes(datetime(2001, 1, 1), datetime(2100, 1, 1), timezones=st.just(UTC)),
 )
 
@@ -101,8 +102,8 @@ def test_an_export_holds_no_formula_and_reads_back_whole(read, runs):
 
 
 def test_queries_keep_their_order_and_need_no_seconds(tmp_path):
-    (path := tmp_path / "q.csv").write_text("app,instance_type,nodes,ranks,size\nb,t,2,,8\na,t,,16,\n")
-    assert read_queries(path) == [("b", "t", 2, 2, 8), ("a", "t", 1, 16, None)]
+    (path := tmp_path / "q.csv").write_text("app,instance_type,nodes,ranks,size\nb,t,2,4,8\na,t,1,16,\n")
+    assert read_queries(path) == [("b", "t", 2, 4, 8), ("a", "t", 1, 16, None)]
 
 
 NPB = """ NAS Parallel Benchmarks 3.4 -- MG Benchmark

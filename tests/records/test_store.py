@@ -80,7 +80,7 @@ def test_a_later_version_and_a_damaged_file_are_named_and_left_alone():
 
 
 def test_the_commands_import_export_and_delete_without_a_cluster(project):
-    (project.folder / "in.csv").write_text("app,instance_type,nodes,seconds\n=é,t,2,5\n=é,t,2,5\nb,t,1,\n")
+    (project.folder / "in.csv").write_text("app,type,nodes,ranks,seconds\n=é,t,2,2,5\n=é,t,2,2,5\nb,t,1,1,\n")
     counts = project.json("runs", "import", "in.csv")
     assert (counts["added"], counts["unfinished"]) == (2, 1)
     project.run("runs", "export", "out.csv")

@@ -60,7 +60,8 @@ def read_trace(path: Path) -> list[TraceJob]:
 
 
 def _job(fields: list[str]) -> list[TraceJob]:
-    if len(fields) != _FIELDS:
+    """Sites and simulators add fields of their own after the standard ones."""
+    if len(fields) < _FIELDS:
         raise ValueError(f"This line has {len(fields)} field(s).")
     number, submit, _, ran, cores, cpu, used, wanted_cores, limit, wanted, status, user = (
         _number(place, text) for place, text in enumerate(fields[:12], start=1)

@@ -1,18 +1,20 @@
 """Runs from users' files: CSV, `sacct` output, and the logs of NPB and LAMMPS."""
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hpcstack.catalog.cells import BadCell, find_table, read_lines
-from hpcstack.economics.runs import Query, Run
+from hpcstack.catalog.cells import find_table, read_lines
+from hpcstack.economics.runs import Run
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.run_files import logs, sacct, table
-from hpcstack.jobs.run_files.reading import Reading
-from hpcstack.spec.problems import InvalidFile
+from hpcstack.jobs.run_files.queries import read_queries
+from hpcstack.jobs.run_files.reading import MAX_BYTES, Reading
+from hpcstack.spec.problems import InvalidFile, Problem
+from hpcstack.spec.values import shown
 
-MAX_BYTES = 100_000_000
-_HEADINGS = "app,instance_type,nodes,ranks,size"
+__all__ = ["read_file", "read_queries", "read_runs"]
 
 
 def read_file(path: Path, given: Mapping[str, Any] | None = None) -> Reading:
@@ -22,11 +24,12 @@ def read_file(path: Path, given: Mapping[str, Any] | None = None) -> Reading:
         if any(map(str.strip, lines)):
             raise HpcstackError(
                 f"{path} is neither sacct's output, nor a log of NPB or LAMMPS, nor a CSV with seconds.",
-                f"A CSV starts with: {_HEADINGS},seconds",
+                f"A CSV starts with: {table.HEADINGS},seconds",
             )
         reading.pass_over(1, "the file is empty")
     if reading.errors:
         raise InvalidFile(reading.errors)
+    reading.warn_of_unknown_counts()
     return reading
 
 
@@ -37,25 +40,21 @@ def _read_csv(lines: list[str], reading: Reading) -> bool:
     return bool(found)
 
 
-def read_runs(path: Path) -> list[Run]:
-    return read_file(path).runs
+def read_runs(path: Path, warnings: list[Problem] | None = None) -> list[Run]:
+    """The runs to predict from.
 
-
-def read_queries(path: Path) -> list[Query]:
-    """In the file's order. Empty `nodes` is 1 and empty `ranks` is one for each node, as in runs."""
-    reading, queries = Reading(path), []
-    found = find_table(path, read_lines(path, MAX_BYTES), lambda keys: table.are_headings(keys, "app"))
-    if not found:
-        raise HpcstackError(
-            f"{path} has no row of headings that names app and nodes.", f"Start it with: {_HEADINGS}"
-        )
-    for line, row in table.fields(found, reading):
-        try:
-            queries.append(
-                reading.make({name: row.get(name) for name in Query._fields} | {"seconds": 0}).query
-            )
-        except BadCell as bad:
-            reading.refuse(BadCell(*bad.args[:2], ""), line)
-    if reading.errors:
-        raise InvalidFile(reading.errors)
-    return queries
+    Runs with an unknown count can be compared with each other by the other count, but not with a run that
+    has both. So they are among these only where all runs of their app lack the same one.
+    """
+    runs = read_file(path).runs
+    lacks = dict.fromkeys((run.app, run.unknown) for run in runs)
+    kinds = Counter(app for app, _ in lacks)
+    for app, count in lacks:
+        if count and warnings is not None:
+            if kinds[app] == 1:
+                message = f"No run of {shown(app)} gives its {count}, so an answer's {count} mean nothing."
+            else:
+                message = f"The runs of {shown(app)} that do not give their {count} are left out."
+            hint = f"Fill in the column {count}."
+            warnings.append(Problem(f"{count}-unknown", (), message, hint, "warning", str(path)))
+    return [run for run in runs if not run.unknown or kinds[run.app] == 1]

@@ -16,21 +16,27 @@ from hpcstack.jobs.run_files.reading import Reading
 from hpcstack.spec.problems import suggest
 from hpcstack.spec.values import shown
 
+HEADINGS = "app,instance_type,nodes,ranks,size"
 _SPELLINGS = {
     "app": "application",
     "instance_type": "type instance machinetype",
-    "nodes": "nodecount",
-    "ranks": "mpiranks processes procs",
+    "nodes": "nodecount nnodes numnodes",
+    "ranks": "mpiranks processes procs nprocs ntasks mpitasks",
+    "ranks_per_node": "rankspernode taskspernode ntaskspernode ppn",
+    "threads_per_rank": "cpuspertask ompnumthreads",
     "size": "problemsize",
     "seconds": "secs time times timesec timeseconds runtime runtimes walltime walltimes elapsed elapseds",
     "outcome": "state status",
     "cost_usd": "cost",
     "started_at": "start started date",
 }
-COLUMNS = {key(name): name for name in Run.model_fields} | {
+# An empty cell says that a count is unknown.
+_WRITTEN = [name for name in Run.model_fields if name != "unknown"]
+COLUMNS = {key(name): name for name in _WRITTEN} | {
     spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split()
 }
-_WHOLE = {"nodes", "ranks", "threads_per_rank", "exit_code", "memory_bytes", "sent_bytes"}
+_WHOLE = {"nodes", "ranks", "ranks_per_node", "threads_per_rank", "gpus_per_node"}
+_WHOLE |= {"exit_code", "memory_bytes", "sent_bytes"}
 _NUMBERS = _WHOLE | {"size", "seconds", "cpu_seconds", "waiting_share", "hourly_usd", "cost_usd"}
 _NUMBERS |= {"shared_seconds"}
 _TIMES = {"submitted_at", "started_at"}
@@ -44,7 +50,7 @@ _OUTCOMES = {key(outcome): outcome for outcome in get_args(Outcome)} | {
     **dict.fromkeys(("running", "pending", "preparing", "queued"), None),
     "canceled": "cancelled",
 }
-_NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
+_NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "?", "unknown"}
 _CLOCK = re.compile(r"(?:([0-9]{1,6})-)?([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:[.,][0-9]+)?)")
 # What a spreadsheet would run, what the reader would take for a comment, and the guard itself.
 _GUARDED = tuple("=+-@#'")
@@ -59,8 +65,10 @@ def are_headings(keys: set[str], *needed: str) -> bool:
 
 def write_table(runs: Iterable[Run], stream: IO[str]) -> None:
     writer = csv.writer(stream)
-    writer.writerow(Run.model_fields)
-    writer.writerows([_cell(value) for _, value in run] for run in runs)
+    writer.writerow(_WRITTEN)
+    writer.writerows(
+        ["" if name == run.unknown else _cell(getattr(run, name)) for name in _WRITTEN] for run in runs
+    )
 
 
 def _cell(value: Any) -> str:
@@ -120,7 +128,7 @@ def read_table(table: Table, reading: Reading) -> None:
             run = reading.make(row)
             if run.id and seen.setdefault(run.id, run) != run:
                 raise BadCell("id", "Another run above has this id.", "Leave it empty in a row that you add.")
-            reading.runs.append(run)
+            reading.add(run, line)
         except BadCell as bad:
             reading.refuse(bad, line)
 
