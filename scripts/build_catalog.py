@@ -133,7 +133,7 @@ def azure_types(folder: Path) -> list[MachineType]:
             )
         )
     # The list lacks the sizes of these families whose price was Windows', but they are sold there.
-    sold = defaultdict(set)
+    sold: dict[str, set[str]] = defaultdict(set)
     for machine in machines:
         if re.fullmatch(r"[DE]ad?s_v5|B\w+_v2", machine.family):
             sold[machine.family] |= on_demand[machine.name].keys()

@@ -40,6 +40,10 @@ class Row:
         return self.price.hourly_usd if self.price else None
 
     @property
+    def is_priced_here(self) -> bool:
+        return bool(self.price and not self.price.guessed)
+
+    @property
     def core_hourly_usd(self) -> float | None:
         return round(self.price.hourly_usd / self.machine.cores, 6) if self.price else None
 
@@ -83,7 +87,7 @@ class Wanted:
 
 
 def list_types(wanted: Wanted, order: str) -> list[Row]:
-    """Prices rise and sizes fall. An unknown price comes last, and is under no limit."""
+    """Prices rise and sizes fall. An unknown or borrowed price comes last, and is under no limit."""
     names = [wanted.provider] if wanted.provider else list(providers())
     if wanted.region:
         regions = [region for name in names for region in load_table(name).regions]
@@ -94,15 +98,15 @@ def list_types(wanted: Wanted, order: str) -> list[Row]:
         names = [name for name in names if wanted.region in load_table(name).regions]
     rows = [row for name in names for row in _rows(name, wanted)]
     if wanted.max_price is not None:
-        rows = [row for row in rows if (row.hourly_usd or math.inf) <= wanted.max_price]
+        rows = [row for row in rows if _rank(row, "price") <= wanted.max_price]
     return sorted(rows, key=lambda row: _rank(row, order))
 
 
 def _rank(row: Row, order: str) -> float:
     return {
         "name": 0,
-        "price": row.hourly_usd or math.inf,
-        "price-per-core": row.core_hourly_usd or math.inf,
+        "price": (row.is_priced_here and row.hourly_usd) or math.inf,
+        "price-per-core": (row.is_priced_here and row.core_hourly_usd) or math.inf,
         "cores": -row.machine.cores,
         "memory": -row.machine.memory_gib,
         "gpus": -row.machine.gpus,
@@ -114,11 +118,17 @@ def _rows(provider: str, wanted: Wanted) -> Iterator[Row]:
     for offer, price in imported_prices().items():
         if (offer.provider, offer.market) == (provider, wanted.market):
             own.setdefault(offer.instance_type, {})[offer.region] = price.usd
-    machines = filter(wanted.fits, load_table(provider).types())
+    table = load_table(provider)
+    # Where the catalog has only a few of a region's types, that it lacks one says nothing.
+    surveyed = sum(wanted.region in machine.regions for machine in table.types()) > len(table.lines) / 10
+    machines = filter(wanted.fits, table.types())
     for machine in sorted(machines, key=lambda machine: (machine.family, machine.vcpus, machine.name)):
         listed = (machine.spot_prices if wanted.market == "spot" else None) or machine.prices
         usd = {} if wanted.market == "reserved" else {at: price.usd for at, price in listed.items()}
         usd |= own.get(machine.name, {})
         region = wanted.region or min(usd, key=lambda at: usd[at], default="")
-        if region not in machine.absent_from and (wanted.market != "reserved" or region in usd):
+        unsold = region in machine.absent_from or (
+            surveyed and machine.regions and region not in machine.regions
+        )
+        if region in usd or not (unsold or wanted.market == "reserved"):
             yield Row(provider, region, machine, quote(Offer(provider, region, machine.name, wanted.market)))

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import get_args
 
 from hpcstack.catalog.cells import MAX_ERRORS, BadCell, find_table, key, moment, read_lines
+from hpcstack.catalog.import_warnings import import_warnings
 from hpcstack.catalog.imported import Offer
 from hpcstack.catalog.machine import Price
 from hpcstack.catalog.table import load_table, providers
 from hpcstack.errors import HpcstackError
 from hpcstack.spec.models import Market
-from hpcstack.spec.problems import InvalidFile, Problem, has_errors, nearest, suggest
+from hpcstack.spec.problems import InvalidFile, Problem, has_errors, suggest
 from hpcstack.spec.values import shown
 
 MAX_BYTES = 10_000_000
@@ -84,7 +85,7 @@ def read_sheet(path: Path, defaults: Mapping[str, str], today: date) -> Sheet:
         raise InvalidFile(sheet.problems)
     if not sheet.prices:
         raise HpcstackError(f"{path} has headings but no prices.")
-    sheet.problems += _doubts(sheet.prices, lines, str(path))
+    sheet.problems += import_warnings(sheet.prices, lines, str(path))
     return sheet
 
 
@@ -130,41 +131,3 @@ def _usd(column: str, text: str) -> float:
         hint = f"Give what one machine costs in USD an hour, above 0 and under {MAX_HOURLY}, such as 2.45."
         raise BadCell(column, f"{shown(text)} is not an hourly price.", hint)
     return float(number)
-
-
-def _doubts(prices: Mapping[Offer, Price], lines: Mapping[Offer, int], file: str) -> Iterator[Problem]:
-    """Likely slips that might also be right: the first few of them."""
-    said: set[str] = set()
-    for offer, price in prices.items():
-        table = load_table(offer.provider)
-        machine = table.find(offer.instance_type)
-        listed = machine.prices.get(offer.region) if machine else None
-        if offer.region not in table.regions:
-            rule, column, word, choices = "region-unknown", "region", offer.region, table.regions
-        elif not machine:
-            rule, column, word, choices = (
-                "type-unknown",
-                "instance_type",
-                offer.instance_type,
-                tuple(table.lines),
-            )
-        elif listed and price.usd > 3 * listed.usd:
-            rule, column, word, choices = "price-high", "usd_per_hour", offer.instance_type, ()
-        else:
-            continue
-        if word not in said:
-            said.add(word)
-            if listed and not choices:
-                message, hint = (
-                    f"${price.usd:g} is far above the list price, ${listed.usd:g}.",
-                    "Is it for one machine and one hour?",
-                )
-            else:
-                near = nearest(word, choices)
-                message, hint = (
-                    f"The catalog has no {word} on {offer.provider}.",
-                    f"Did you mean {near}?" if near else "",
-                )
-            yield Problem(rule, (column,), message, hint, "warning", file, lines[offer])
-        if len(said) == MAX_ERRORS:
-            return

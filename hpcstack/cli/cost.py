@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
-    from hpcstack.economics.pricing import Estimate
+    from hpcstack.economics.pricing import Estimate, Item
 
 _STALE_DAYS = 90
 
@@ -32,7 +32,8 @@ def cost(file: SpecFile = DEFAULT_SPEC, as_json: Json = False) -> None:
     except HpcstackError as error:
         refusal = error
     if as_json:
-        common.print_json(price.as_json() | {"within_budget": not refusal})
+        within = False if refusal else None if price.budget_warning else True
+        common.print_json(price.as_json() | {"within_budget": within})
     elif price.items:
         print_estimate(price)
     else:
@@ -72,17 +73,20 @@ def print_estimate(
             and f"{dollars(item.cpu_hourly_usd, 4)} per CPU and hour, at {item.cpus} a node.",
         ]
         marks = " ".join(f"[{notes.setdefault(text, len(notes) + 1)}]" for text in said if text)
-        hour = ("~" if item.estimate else "") + dollars(item.hourly_usd, 4)
+        hour = ("~" if item.estimate and item.quantity else "") + dollars(item.hourly_usd, 4)
         table.add_row(item.name, item.what, f"{item.quantity:,}", hour, dollars(item.monthly_usd, 2), marks)
     totals = {"Total": after} if before is None else {"Before": before, "After": after}
     for title, one in totals.items():
-        about = "~" if one.hourly_usd and any(item.estimate for item in one.items) else ""
+        about = "~" if one.hourly_usd and any(i.estimate and i.quantity for i in one.items) else ""
         table.add_row(
             title, "", "", about + dollars(one.hourly_usd, 4), dollars(one.monthly_usd, 2), style="bold"
         )
     out.print(table, soft_wrap=False)
     for text, number in notes.items():
         out.print(f"[{number}] {text}", style="dim")
+    for item in after.items:
+        if item.kind == "node" and not item.quantity:
+            out.print(_one_node(item))
     if after.most:
         nodes = (f"{i.quantity:,} {i.what} in {i.name}" for i in after.most.items[1:] if i.kind == "node")
         out.print(
@@ -93,7 +97,24 @@ def print_estimate(
     if after.hourly_usd is None:
         known = dollars(after.known_hourly_usd, 4)
         out.print(f"The items with a price come to {known} an hour. {FIND_PRICES}", style="yellow")
-    out.print(f"USD, without tax or traffic; a month is 730 hours.{_age(after.as_of)}", style="dim")
+    if after.budget_warning:
+        out.print(f"Warning: {after.budget_warning}", style="yellow")
+    capped = ", or the machine's monthly price" if any(map(_is_capped, after.items)) else ""
+    out.print(f"USD, without tax or traffic; a month is 730 hours{capped}.{_age(after.as_of)}", style="dim")
+
+
+def _one_node(item: "Item") -> str:
+    if item.node_hourly_usd is None:
+        return f"The price of one node of {item.name} is unknown."
+    hour = ("~" if item.estimate else "") + dollars(item.node_hourly_usd, 4)
+    month = dollars(item.node_monthly_usd, 2)
+    return f"One node of {item.name} would cost {hour} an hour, or {month} a month, for the machine alone."
+
+
+def _is_capped(item: "Item") -> bool:
+    from hpcstack.catalog.machine import HOURS_PER_MONTH
+
+    return (item.node_monthly_usd or 0) < 0.99 * HOURS_PER_MONTH * (item.node_hourly_usd or 0)
 
 
 def _change(before: "Estimate", after: "Estimate") -> str | None:

@@ -2,16 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from hpcstack.catalog import find_type
+from hpcstack.catalog import find_type, spot_doubt
 from hpcstack.catalog.charges import Charge, find_charge
 from hpcstack.catalog.imported import Offer
 from hpcstack.catalog.machine import HOURS_PER_MONTH
-from hpcstack.catalog.quotes import Quote, quote
+from hpcstack.catalog.quotes import Quote, budget_quote, quote
 from hpcstack.errors import HpcstackError
 from hpcstack.providers import get_provider
 from hpcstack.providers.base import Layout
@@ -42,12 +42,24 @@ class Item:
     estimate: str | None = None
     """Why the figure is not simply the price."""
     guessed: bool = False
-    """Whether it rests on another region's machine price, which no budget can rely on."""
+    """Whether it rests on another region's machine price, which decides nothing."""
     as_of: str | None = None
     note: str | None = None
     cpus: int | None = None
     """Of one pool node, as Slurm and MPI count them."""
     cpu_hourly_usd: float | None = None
+    node_hourly_usd: float | None = None
+    """Of one machine, as is `node_monthly_usd`, even where the pool has none."""
+    node_monthly_usd: float | None = None
+    budget_hourly_usd: float | None = None
+    """What a budget counts for these machines. None if the region has nothing to go by."""
+    budget_basis: str | None = None
+    """What that rests on, where it is not the price shown."""
+
+    @property
+    def counted_hourly_usd(self) -> float:
+        """The item's share of `budget.max_hourly`."""
+        return (self.budget_hourly_usd if self.kind == "node" else self.hourly_usd) or 0.0
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,8 @@ class Estimate:
     items: tuple[Item, ...] = ()
     most: "Estimate | None" = None
     """With every pool at `max_count` and on its dearest fallback, where that is another cluster."""
+    budget_warning: str | None = None
+    """What `budget.max_hourly` cannot limit, if it is set."""
 
     @property
     def hourly_usd(self) -> float | None:
@@ -81,6 +95,7 @@ class Estimate:
             "items": list(map(asdict, self.items)),
             "max_hourly_usd": most.hourly_usd,
             "max_items": list(map(asdict, most.items)),
+            "budget_warning": self.budget_warning,
         }
 
 
@@ -108,85 +123,123 @@ def estimate(spec: Spec, lock: Lock | None = None, fleet: Fleet | None = None) -
         now += [(name, one, count) for one, count in counted if count or one is pool]
         most.append((name, max(pool.choices(), key=partial(_dearness, spec)), pool.limit))
 
-    def items(counts: Counts) -> tuple[Item, ...]:
+    def items(counts: Counts, *, any_fallback: bool) -> tuple[Item, ...]:
         stored = *_storage(spec, layout), *_backups(spec, layout)
-        return *_machines(spec, layout, counts), *stored, *_network(spec, layout, counts)
+        return *_machines(spec, layout, counts, any_fallback), *stored, *_network(spec, layout, counts)
 
-    return Estimate(items(now), None if most == now else Estimate(items(most)))
+    present = largest = items(now, any_fallback=False)
+    if most != now or any(pool.fallbacks for pool in spec.pools.values()):
+        largest = items(most, any_fallback=True)
+    return Estimate(
+        present, None if largest == present else Estimate(largest), _budget_warning(spec, largest)
+    )
 
 
 def _dearness(spec: Spec, machine: Machine) -> float:
     found = _quote(spec, machine)
-    return found.hourly_usd if found and not found.guessed else math.inf
+    return found.hourly_usd if found else math.inf
 
 
 def node_hourly(spec: Spec, pool: str) -> float | None:
-    """What one machine of a pool (or `head`) costs, without its disk. None if that is not known."""
+    """What one machine of a pool (or `head`) costs, without its disk. None if its region has no price."""
     if not get_provider(spec.provider.name).capabilities.billed:
         return 0.0
     found = _quote(spec, spec.head if pool == HEAD else spec.pools[pool])
-    return found.hourly_usd if found else None
+    return found.hourly_usd if found and not found.guessed else None
 
 
 def check_budget(spec: Spec, priced: Estimate) -> None:
-    """Refuse a cluster that costs more than `budget.max_hourly`, or might."""
+    """Refuse a cluster that can cost more than `budget.max_hourly`. What has no price here is left out."""
     limit = spec.budget.max_hourly
-    if limit is None:
+    items = (priced.most or priced).items
+    total = round(sum(item.counted_hourly_usd for item in items), 6)
+    if limit is None or total <= limit:
         return
     grown = " with every pool at its largest and dearest" if priced.most else ""
-    priced = priced.most or priced
-    unknown = [f"{i.name} ({i.what})" for i in priced.items if i.hourly_usd is None or i.guessed]
-    if priced.known_hourly_usd > limit:
-        dearest = max(priced.items, key=lambda item: item.hourly_usd or 0)
-        raise HpcstackError(
-            f"The cluster would cost ${priced.known_hourly_usd:,.4f} an hour{grown}, "
-            f"and budget.max_hourly is ${limit:,.4f}.",
-            f"Raise the budget or shrink the cluster. The dearest item is {dearest.name} ({dearest.what}).",
+    dearest = max(items, key=lambda item: item.counted_hourly_usd)
+    hint = f"Raise the budget or shrink the cluster. The dearest item is {dearest.name} ({dearest.what})."
+    if stand_ins := [f"{item.name} counts at {item.budget_basis}" for item in items if item.budget_basis]:
+        hint += f" Here {'; '.join(stand_ins)}. {FIND_PRICES}"
+    raise HpcstackError(
+        f"The cluster would cost ${total:,.4f} an hour{grown}, and budget.max_hourly is ${limit:,.4f}.", hint
+    )
+
+
+def _budget_warning(spec: Spec, most: tuple[Item, ...]) -> str | None:
+    """What `check_budget` cannot count, and so cannot limit."""
+    limit = spec.budget.max_hourly
+    if limit is None:
+        return None
+    machines = [(HEAD, spec.head, 1), *((n, c, p.limit) for n, p in spec.pools.items() for c in p.choices())]
+    left_out = [
+        f"{name} ({'up to ' * (name != HEAD)}{count:,} {machine.instance_type})"
+        for name, machine, count in machines
+        if count and not _quote(spec, machine, budget_quote)
+    ]
+    left_out += [f"{i.name} ({i.what})" for i in most if i.kind != "node" and i.hourly_usd is None]
+    if not left_out:
+        return None
+    warning = (
+        f"budget.max_hourly does not limit {', '.join(dict.fromkeys(left_out))}, "
+        f"for lack of a price in {spec.provider.region}."
+    )
+    borrowed = sum(item.hourly_usd or 0 for item in most)
+    if any(item.guessed for item in most) and borrowed > limit:
+        warning += (
+            f" At other regions' prices the cluster can cost ${borrowed:,.2f} an hour, over the budget."
         )
-    if unknown:
-        raise HpcstackError(
-            f"budget.max_hourly is set, but the price in {spec.provider.region} is unknown for "
-            f"{', '.join(unknown)}.",
-            FIND_PRICES,
-        )
+    return f"{warning} {FIND_PRICES}"
 
 
 def _market(machine: Machine) -> str:
     return machine.market if isinstance(machine, Pool) else "on-demand"
 
 
-def _quote(spec: Spec, machine: Machine) -> Quote | None:
+def _quote(spec: Spec, machine: Machine, ask: Callable[[Offer], Quote | None] = quote) -> Quote | None:
     where = spec.provider
-    found = quote(Offer(where.name, where.region or "", machine.instance_type or "", _market(machine)))
+    found = ask(Offer(where.name, where.region or "", machine.instance_type or "", _market(machine)))
     cap = isinstance(machine, Pool) and machine.market == "spot" and machine.spot and machine.spot.max_price
     if cap and (not found or found.guessed or found.hourly_usd > cap):
         return Quote(cap, cap * HOURS_PER_MONTH, estimate="spot.max_price, the most that a node can cost")
     return found
 
 
-def _nodes(spec: Spec, name: str, machine: Machine, count: int) -> Item:
+def _nodes(spec: Spec, name: str, machine: Machine, count: int, choices: Sequence[Machine]) -> Item:
+    """The budget counts the dearest of `choices`."""
     market = _market(machine)
-    what = f"{machine.instance_type}" + ("" if market == "on-demand" else f", {market}")
     facts = find_type(spec.provider.name, machine.instance_type or "")
-    cpus = facts.cpus(machine.smt) if facts and isinstance(machine, Pool) else None
     found = _quote(spec, machine)
-    if not found:
-        amount = None if count else 0.0
-        note = "Reserved prices come from `hpcstack catalog import`." if market == "reserved" else None
-        return Item("node", name, what, count, amount, amount, note=note, cpus=cpus)
-    return Item(
+    counted = filter(None, (_quote(spec, choice, budget_quote) for choice in choices))
+    budgeted = max(counted, key=lambda one: one.hourly_usd, default=None)
+    item = Item(
         "node",
         name,
-        what,
+        f"{machine.instance_type}" + ("" if market == "on-demand" else f", {market}"),
         count,
-        round(found.hourly_usd * count, 6),
-        round(found.monthly_usd * count, 6),
-        found.estimate,
-        found.guessed and count > 0,
-        found.as_of,
-        "Your imported price." if found.imported else None,
-        cpus,
-        round(found.hourly_usd / cpus, 6) if cpus else None,
+        None if count else 0.0,
+        None if count else 0.0,
+        cpus=facts.cpus(machine.smt) if facts and isinstance(machine, Pool) else None,
+        budget_hourly_usd=round(budgeted.hourly_usd * count, 6) if budgeted else None,
+        budget_basis=budgeted.estimate if budgeted and count and budgeted != found else None,
+    )
+    if not found:
+        note = "Reserved prices come from `hpcstack catalog import`." if market == "reserved" else None
+        return replace(item, note=note)
+    note = "Your imported price." if found.imported else None
+    if facts and market == "spot" and not found.imported and not found.estimate:
+        doubt = spot_doubt(spec.provider.name, facts, spec.provider.region or "")
+        note = doubt and f"This is {doubt}."
+    return replace(
+        item,
+        hourly_usd=round(found.hourly_usd * count, 6),
+        monthly_usd=round(found.monthly_usd * count, 6),
+        estimate=found.estimate,
+        guessed=found.guessed and count > 0,
+        as_of=found.as_of,
+        note=note,
+        cpu_hourly_usd=round(found.hourly_usd / item.cpus, 6) if item.cpus else None,
+        node_hourly_usd=found.hourly_usd,
+        node_monthly_usd=round(found.monthly_usd, 6),
     )
 
 
@@ -209,9 +262,12 @@ def _charged(spec: Spec, item: Item, charge: Charge | None, gib: int = 0, nodes:
     )
 
 
-def _machines(spec: Spec, layout: Layout, counts: Counts) -> Iterator[Item]:
+def _machines(spec: Spec, layout: Layout, counts: Counts, any_fallback: bool) -> Iterator[Item]:
     for name, machine, count in counts:
-        yield _nodes(spec, name, machine, count)
+        choices: Sequence[Machine] = (
+            spec.pools[name].choices() if any_fallback and name != HEAD else [machine]
+        )
+        yield _nodes(spec, name, machine, count, choices)
         instance_type = machine.instance_type or ""
         disk = find_charge(spec.provider.name, "disk", instance_type)
         gib = layout.groups[name].disk_gib or 0

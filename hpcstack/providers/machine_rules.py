@@ -1,16 +1,17 @@
 """Rules that hold a spec's machine types to what the catalog knows of them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from difflib import get_close_matches
 
 from hpcstack.catalog import MachineType, Table, load_table
+from hpcstack.catalog.imported import Offer, imported_prices
 from hpcstack.catalog.table import providers
 from hpcstack.providers.base import Provider
 from hpcstack.spec.models import HEAD, Pool, Spec
 from hpcstack.spec.problems import KeyPath, Problem
 
 _FABRICS = {"efa": "EFA", "infiniband": "InfiniBand", "rdma": "RDMA"}
+_THREADS = "its number of threads per core"
 _UPDATE = "If it is new, run `hpcstack catalog update`."
 
 
@@ -119,11 +120,12 @@ def _pool(
     path: KeyPath, pool: Pool, facts: MachineType, region: str | None, provider: Provider
 ) -> Iterator[Problem]:
     if pool.market == "spot" and "spot" in provider.capabilities.markets:
-        price = facts.spot_prices.get(region or "")
+        own = imported_prices().get(Offer(provider.name, region or "", facts.name, "spot"))
+        price = own or facts.spot_prices.get(region or "")
         if not facts.spot:
             message = f"{facts.name} is not sold as spot."
             yield Problem("spot-unavailable", (*path, "market"), message, "Use on-demand, or another type.")
-        elif price and pool.spot and pool.spot.max_price and pool.spot.max_price < price.usd:
+        elif price and price.as_of and pool.spot and pool.spot.max_price and pool.spot.max_price < price.usd:
             message = f"Spot {facts.name} cost ${price.usd:g} an hour in {region}, as of {price.as_of}."
             hint = "No node starts while the price is above max_price."
             yield Problem("spot-price-too-low", (*path, "spot", "max_price"), message, hint, "warning")
@@ -144,7 +146,7 @@ def _fallbacks(
     for index, choice in enumerate(pool.choices()[1:]):
         where, name = (*path, "spot", "fallback", index), choice.instance_type or ""
         if not (facts := table.find(name)):
-            yield replace(_unknown((*where, "instance_type"), name, table, provider), severity="error")
+            yield _unknown((*where, "instance_type"), name, table, provider)
             continue
         if facts.name != own.name:
             yield from _type((*where, "instance_type"), facts, spec.provider.region, table)
@@ -156,14 +158,17 @@ def _fallbacks(
         lacks = {
             f"its {own.architecture} processors": facts.architecture != own.architecture,
             f"its {own.cores} cores": facts.cores < own.cores,
-            "its number of threads per core": len(threads) > 1,
+            _THREADS: len(threads) > 1,
             f"its {own.memory_gib:g} GiB of memory": facts.memory_gib < own.memory_gib,
             f"its {own.gpus} GPUs": facts.gpus < own.gpus,
             f"its {_FABRICS.get(fabric)}": fabric not in ("tcp", facts.fabric),
         }
         if unlike := [what for what, differs in lacks.items() if differs]:
             message = f"{name} cannot stand in for {own.name}: it lacks {_listed(unlike)}."
-            yield Problem("fallback-unlike", where, message, "Choose another, or give it a pool of its own.")
+            hint = "Choose another, or give it a pool of its own."
+            if unlike == [_THREADS] and own.vcpus // own.cores == facts.vcpus // facts.cores:
+                hint = "Only one of the two can run without SMT. Set `smt: true` on the pool."
+            yield Problem("fallback-unlike", where, message, hint)
 
 
 def _architectures(known: dict[str, MachineType]) -> Iterator[Problem]:

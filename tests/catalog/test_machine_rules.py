@@ -44,8 +44,14 @@ def test_a_sound_spec_has_no_problem(provider):
             "not sold as spot",
         ),
         ({"market": "spot", "spot": {"max_price": 0.01}}, "spot-price-too-low", "warning", "No node starts"),
-        ({"instance_type": "hpc6a.48xlarge"}, "type-not-in-region", "error", "It is sold in us-east-2"),
+        ({"instance_type": "hpc6a.48xlarge"}, "type-not-in-region", "warning", "It is sold in us-east-2"),
         ({"provider": "azure", "region": "northeurope"}, "type-not-in-region", "warning", "no sign"),
+        (
+            {"market": "spot", "spot": {"fallback": [{"instance_type": "c99.large"}]}},
+            "type-unknown",
+            "warning",
+            "no c99.large",
+        ),
         ({"region": "us-esat-1"}, "region-unknown", "warning", "us-east-1"),
         (
             {"instance_type": "c7g.16xlarge"},
@@ -69,7 +75,7 @@ def test_gpus_that_get_no_driver_are_pointed_out():
 
 
 def test_a_region_that_the_catalog_leaves_out_proves_nothing():
-    assert found("gcp", "europe-west9", instance_type="n2-standard-8") == []
+    assert found("azure", "canadaeast", instance_type="Standard_D8s_v5") == []
 
 
 def test_a_single_node_needs_neither_a_fabric_nor_a_placement_group():

@@ -85,7 +85,7 @@ def aws(request):
         for zone, usd, day in (("a", "1.5", 3), ("b", "1.25", 2), ("a", "4.0", 1))
     ]
     key, rows = {
-        "DescribeRegions": ("regionInfo", [{"regionName": "ca-west-1"}]),
+        "DescribeRegions": ("regionInfo", [{"regionName": "ca-new-1"}]),
         "DescribeInstanceTypeOfferings": (
             "instanceTypeOfferingSet",
             [{"instanceType": t["instanceType"]} for t in EC2_TYPES],
@@ -106,7 +106,7 @@ def test_aws_gives_types_offerings_and_both_markets(api, monkeypatch):
     )
     update("aws")
     c5n = find_type("aws", "c5n.18xlarge")
-    assert (c5n.prices["ca-west-1"], c5n.spot_prices["ca-west-1"]) == (
+    assert (c5n.prices["ca-new-1"], c5n.spot_prices["ca-new-1"]) == (
         Price(5.1, today()),
         Price(1.5, today()),
     )
@@ -119,10 +119,10 @@ def test_aws_gives_types_offerings_and_both_markets(api, monkeypatch):
     ]
     assert facts("aws", "p9.24xlarge", "gpus", "gpu_model", "prices") == [8, "NVIDIA B900", {}]
     assert find_type("aws", "mac9.metal") is None
-    assert "ca-west-1" in find_type("aws", "c6i.large").absent_from
+    assert "ca-new-1" in find_type("aws", "c6i.large").absent_from
     filters = next(json.loads(r.body)["Filters"] for r in api.requests if "X-Amz-Target" in r.headers)
     assert {(f["Field"], f["Value"]) for f in filters} > {
-        ("regionCode", "ca-west-1"),
+        ("regionCode", "ca-new-1"),
         ("operatingSystem", "Linux"),
     }
 
@@ -275,7 +275,7 @@ def sku(description, usd, use="OnDemand", unit="h"):
     return {
         "description": description,
         "category": {"usageType": use},
-        "serviceRegions": ["europe-west9"],
+        "serviceRegions": ["europe-new9"],
         "pricingInfo": [{"pricingExpression": {"usageUnit": unit, "tieredRates": [rate]}}],
     }
 
@@ -326,7 +326,7 @@ def gcp(request):
     empty = {"warning": {"code": "NO_RESULTS_ON_PAGE"}}
     return page | {
         "items": {
-            "zones/europe-west9-a": {"machineTypes": rest if second else first},
+            "zones/europe-new9-a": {"machineTypes": rest if second else first},
             "zones/us-east1-b": empty,
         }
     }
@@ -341,9 +341,9 @@ def test_gcp_prices_are_the_sum_of_a_types_parts_or_unknown(api, signed_in):
         "e2-small": 0.5 * 0.04 + 2 * 0.005,
         "a2-ultragpu-1g": 12 * 0.04 + 170 * 0.005 + 3.5 + 375 * 0.0001,
     }
-    assert {name: find_type("gcp", name).prices["europe-west9"].usd for name in expected} == approx(expected)
-    assert find_type("gcp", "c2-standard-60").spot_prices["europe-west9"].usd == approx(0.84)
-    assert "europe-west9" not in find_type("gcp", "g4-standard-48").prices
+    assert {name: find_type("gcp", name).prices["europe-new9"].usd for name in expected} == approx(expected)
+    assert find_type("gcp", "c2-standard-60").spot_prices["europe-new9"].usd == approx(0.84)
+    assert "europe-new9" not in find_type("gcp", "g4-standard-48").prices
     assert facts("gcp", "c2-standard-60", "cores") + facts("gcp", "h4d-standard-192", "cores", "fabric") == [
         30,
         192,

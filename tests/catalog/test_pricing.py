@@ -75,28 +75,19 @@ def test_spot_is_priced_at_the_market_up_to_max_price(pool, hourly, label):
 
 
 def test_an_unknown_spot_price_is_estimated_as_on_demand():
-    node = item(spec("azure", pool={"market": "spot"}))
-    assert node.hourly_usd == approx(4 * 3.6)
+    node = item(spec("azure", pool={"market": "spot", "instance_type": "Standard_D8ds_v5"}))
+    assert node.hourly_usd == approx(4 * 0.452)
     assert "on-demand" in node.estimate
 
 
 @pytest.mark.parametrize("pool", [{"instance_type": "c99.large"}, {"market": "reserved"}])
-def test_an_unknown_price_is_never_zero_and_fails_a_budget(pool):
-    one = spec(pool=pool, budget={"max_hourly": 1000})
+def test_an_unknown_price_is_never_zero(pool):
+    one = spec(pool=pool)
     priced = estimate(one)
     assert (priced.hourly_usd, priced.monthly_usd, item(one).hourly_usd, node_hourly(one, "compute")) == (
         None,
     ) * 4
     assert 0 < priced.known_hourly_usd < 1
-    with pytest.raises(HpcstackError, match="unknown for compute"):
-        check_budget(one, priced)
-
-
-def test_a_neighbouring_regions_price_is_labelled_and_cannot_satisfy_a_budget():
-    one = spec(region="us-east-2", budget={"max_hourly": 1000})
-    assert (item(one).hourly_usd, item(one).estimate) == (4 * ON_DEMAND, "the price in us-east-1")
-    with pytest.raises(HpcstackError, match="price in us-east-2 is unknown"):
-        check_budget(one, estimate(one))
 
 
 def test_a_budget_is_met_exactly_and_not_a_cent_over():
@@ -182,8 +173,8 @@ def test_cost_prints_an_unknown_price_as_unknown(project):
         "unknown",
         "unknown",
     ]
-    assert "will refuse" in done.stderr
-    assert (document["hourly_usd"], document["within_budget"]) == (None, False)
+    assert "does not limit compute" in done.stdout
+    assert (document["hourly_usd"], document["within_budget"]) == (None, None)
 
 
 def test_a_local_cluster_costs_nothing(project):

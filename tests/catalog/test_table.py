@@ -80,7 +80,7 @@ def test_an_update_older_than_the_built_in_table_only_adds_types():
         (lambda text: "", "cannot be read"),
         (lambda text: text.splitlines()[0] + "\n", "cannot be read"),
         (lambda text: text[:-20], "cannot be read"),
-        (lambda text: text.replace('"version":1', '"version":2'), "version 2"),
+        (lambda text: text.replace('"version":2', '"version":3'), "version 3"),
     ],
 )
 def test_a_damaged_or_later_catalog_is_named(damage, said):

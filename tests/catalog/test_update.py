@@ -50,8 +50,8 @@ def test_every_page_is_read_and_new_types_are_added(api):
     api.answer = vultr(
         [p | {"locations": ["ewr", "sao"], "location_cost": dearer} for p in usual_plans()] + new, [metal]
     )
-    assert update("ewr", "sao", "new").new_types == 4
-    assert len(api.requests) == 4
+    assert update("ewr", "sao", "new").new_types == 3
+    assert len(api.requests) == 8
     assert find_type("vultr", "vc2-2c-4gb").prices["ewr"] == Price(0.5, today(), 336)
     assert find_type("vultr", "vc2-2c-4gb").prices["sao"] == Price(0.75, today(), 504)
     assert find_type("vultr", "vx1-g-8c-32g").prices["new"] == Price(0.5, today())
@@ -126,7 +126,7 @@ def _fails_on_page_two(request):
         (vultr(usual_plans()[:5]), "only 5 prices"),
         (vultr([p | {"hourly_cost": 0, "monthly_cost": 0} for p in usual_plans()]), "no prices"),
         (vultr([*usual_plans(), plan('a","b')]), "does not know"),
-        (vultr([*usual_plans(), plan("odd", hourly_cost="inf")]), "does not know"),
+        (vultr([*usual_plans(), plan("odd", monthly_cost="inf")]), "does not know"),
     ],
 )
 def test_a_failed_or_thin_update_keeps_the_old_catalog(api, answer, said):
@@ -152,3 +152,11 @@ def test_one_clouds_failure_does_not_stop_another(api, project):
     document = project.json("catalog", "update", "--provider", "gcp", "--provider", "vultr", status=1)
     assert "GOOGLE_OAUTH_ACCESS_TOKEN" in document["failed"][0]["hint"]
     assert document["updated"][0]["regions"] == ["ams", "ewr"]
+
+
+def test_a_plan_reaches_its_monthly_price_in_672_hours_unless_it_has_a_gpu(api):
+    costs = {"monthly_cost": 730, "hourly_cost": 1}
+    names = {"vz-8c": {}, "vcg-z-8c": {"gpu_type": "NVIDIA_A100"}, "vx1-z-8c": {}}
+    api.answer = vultr(usual_plans() + [plan(name, **costs, **more) for name, more in names.items()])
+    update()
+    assert [find_type("vultr", name).prices["ewr"].usd for name in names] == [1.08631, 1, 1]
