@@ -4,20 +4,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 from hpcstack.importers import hpcac, parallelcluster
 from hpcstack.importers.draft import Draft, Note, slug
+from hpcstack.importers.layout import as_yaml, needs_watch
 from hpcstack.importers.source import Value
 from hpcstack.providers.check import load_spec
 from hpcstack.spec.document import Document, parse_document, read_document
-from hpcstack.spec.models import Spec
 from hpcstack.spec.problems import InvalidFile, Problem
 
 _FORMATS = (parallelcluster, hpcac)
 _READS = (
     "`import` reads the YAML cluster files of ParallelCluster 3 and HPC@Cloud. "
     "Put a ParallelCluster 2 file through pcluster3-config-converter first."
+)
+_WATCH = (
+    "Pools grow, shrink and fall back only while `hpcstack watch` runs, or `hpcstack run` waits for a job. "
+    "With nothing watching, idle nodes go on billing. To have the head do it, set `head.watch: true` and a "
+    "remote `state`."
 )
 
 
@@ -47,15 +50,12 @@ def import_file(path: Path, name: str | None = None) -> Imported:
     reader.convert(source, draft)
     if "name" not in draft.spec:
         draft.change(("name",), slug(path.stem, "cluster"), "The cluster is named after the file.")
-    volumes = list(draft.spec.get("storage", ()))
-    if volumes:
-        home = "shared" if "shared" in volumes else volumes[0]
-        draft.note("changed", ("storage", home), "Home folders are now on this volume, not in /home.")
-    else:
-        draft.note("changed", ("storage",), "A volume of 100GiB is added at /shared, for home folders.")
+    home = "shared" if "shared" in draft.spec["storage"] else next(iter(draft.spec["storage"]))
+    draft.note("changed", ("storage", home), "Home folders are now on this volume, not in /home.")
+    if needs_watch(draft.spec):
+        draft.note("changed", ("head", "watch"), _WATCH)
 
-    ordered = {key: draft.spec[key] for key in Spec.model_fields if key in draft.spec}
-    text = yaml.dump(ordered, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=1000)
+    text = as_yaml(draft.spec)
     notes = list(draft.notes(reader.REASONS))
     return Imported(reader.TITLE, text, [*notes, *_remaining_problems(text, notes)])
 

@@ -8,11 +8,14 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from hpcstack.importers.source import Value
+from hpcstack.spec.models import HEAD
 from hpcstack.spec.problems import KeyPath, Problem
 from hpcstack.spec.secrets import find_secrets
 
 # No field that is ever given this accepts it.
 PLACEHOLDER = "<fill in>"
+
+_RESERVED_POOLS = {HEAD: "the head node", "default": "Slurm", "all": "Slurm"}
 
 Kind = Literal["carried", "changed", "dropped", "needed", "warning"]
 
@@ -46,7 +49,14 @@ class Draft:
         self.spec: dict[str, Any] = {}
         self._fates: dict[KeyPath, tuple[Kind, str | None, str]] = {}
         self._additions: list[Note] = []
-        self._names: Counter[tuple[str, str]] = Counter({("pools", "head"): 1, ("pools", "default"): 1})
+        self._asked: dict[str, tuple[KeyPath, str]] = {}
+        self._names: Counter[tuple[str, str]] = Counter()
+
+    def get(self, field: KeyPath) -> Any:
+        found: Any = self.spec
+        for key in field:
+            found = found[key]
+        return found
 
     def put(self, field: KeyPath, value: Any) -> None:
         """A last key that is a number is the next place in a list."""
@@ -62,6 +72,8 @@ class Draft:
         given = [origin for origin in origins if origin.text]
         for origin in given:
             self._fates[origin.path] = kind, dotted(field) or None, message
+            if kind == "needed":
+                self._asked[dotted(field)] = origin.path, message
         if not given and kind != "carried":
             self._additions.append(Note(kind, None, None, dotted(field), message))
 
@@ -86,12 +98,22 @@ class Draft:
             self.need(field, message)
 
     def drop(self, value: Value, reason: str) -> None:
+        """Unless another pool has made use of it."""
         for leaf in value.leaves():
-            self._fates[leaf.path] = "dropped", None, reason
+            if self._fates.get(leaf.path, ("dropped",))[0] == "dropped":
+                self._fates[leaf.path] = "dropped", None, reason
+
+    def no_backups(self, volume: KeyPath) -> None:
+        """hpcstack's default would add a charge that the old cluster did not have."""
+        message = "As before, no backups are scheduled. Remove `backup: none` to get daily ones."
+        self.change((*volume, "backup"), "none", message)
 
     def entry(self, section: str, wanted: str, otherwise: str, *origins: Value) -> KeyPath:
         """Add a pool or a volume, under a name that is legal and free."""
-        name = base = slug(wanted, otherwise)
+        name, why = slug(wanted, otherwise), ""
+        if section == "pools" and name in _RESERVED_POOLS:
+            name, why = f"{name}-{otherwise}", f", since {name} belongs to {_RESERVED_POOLS[name]}"
+        base = name
         while self._names[section, name]:
             self._names[section, base] += 1
             name = f"{base}-{self._names[section, base]}"
@@ -99,7 +121,7 @@ class Draft:
         if [origin.text for origin in origins] == [name] or not any(origins):
             self.carry((section, name), {}, *origins)
         else:
-            self.change((section, name), {}, f"The name is now {name}.", *origins)
+            self.change((section, name), {}, f"The name is now {name}{why}.", *origins)
         return section, name
 
     def notes(self, reasons: Mapping[str, str]) -> Iterator[Note]:
@@ -113,6 +135,10 @@ class Draft:
             )
             yield Note(kind, key, leaf.problem("", "").line, field, message)
         yield from self._additions
+        # A queue's value can leave a gap in each of its pools, and has only one note of its own.
+        for field, (origin, message) in self._asked.items():
+            if self._fates[origin][:2] != ("needed", field):
+                yield Note("needed", None, None, field, message)
 
 
 def _printable(key: str | int) -> str | int:

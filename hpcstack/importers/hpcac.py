@@ -1,5 +1,8 @@
 """HPC@Cloud: a list of nodes, or the earlier flat file of `node_*` or `worker_*` keys."""
 
+import re
+
+from hpcstack.importers import machines
 from hpcstack.importers.draft import Draft, slug
 from hpcstack.importers.source import Value
 from hpcstack.spec.problems import KeyPath
@@ -10,11 +13,15 @@ REASONS = {
     r"(image_id|_ami)$": "Its system is unknown. If hpcstack offers it, set `os` and `image`.",
     r"_key_(path|name)$": "hpcstack uses your own SSH key.",
     r"^instance_username$": "The login follows from `os`.",
+    r"(volume|rbs)_(type|iops)$": "On AWS, root disks are encrypted gp3.",
+    r"^efs_": "A new EFS is encrypted, with elastic throughput.",
     r"^use_node_affinity$": "hpcstack makes placement groups itself.",
-    r"^on_interruption": "`apply` replaces a lost node with one of the same type.",
+    r"^on_interruption": "`watch` replaces a lost node with one node. Only a spot pool has fallbacks.",
     r"^id$": "The first plan gives the cluster an id, in the lock file.",
 }
 _DEFAULT_DISK = "100GiB"
+_SYSTEM_OF_LOGIN = {"ubuntu": "ubuntu-24.04"} | dict.fromkeys(("ec2-user", "centos", "rocky"), "rocky-9")
+_MOUNTS_NVME = re.compile(r"mkfs.*nvme|nvme.*mkfs", re.IGNORECASE | re.DOTALL)
 
 
 def recognises(source: Value) -> bool:
@@ -40,7 +47,7 @@ def convert(source: Value, draft: Draft) -> None:
         draft.drop(source["availability_zone"], "Vultr has no zones.")
     else:
         draft.carry(("provider", "zone"), source["availability_zone"].text, source["availability_zone"])
-    draft.change(("os",), "debian-13", "The file names no operating system, so it is the default, debian-13.")
+    _system(source, draft)
     draft.need(("access", "allowed_cidrs", 0), "List the addresses that may reach the head over SSH.")
     draft.require(
         ("head", "instance_type"),
@@ -50,26 +57,80 @@ def convert(source: Value, draft: Draft) -> None:
     draft.carry(("head", "disk"), source["master_rbs_size"].gibibytes, source["master_rbs_size"])
 
     efa = source["use_elastic_fabric_adapters"] or source["use_efa"]
-    for at in _listed_pools(source["nodes"], draft) if source["nodes"] else [_flat_pool(source, draft)]:
+    pools = (
+        _listed_pools(source["nodes"], draft) if source["nodes"] else {_flat_pool(source, draft): [source]}
+    )
+    # The policy for interruptions has an entry for each place in the list of nodes.
+    policies = {policy.path[-1]: policy for policy in source["on_interruption"]["nodes"]}
+    for at, members in pools.items():
         draft.carry((*at, "fabric"), "efa" if efa.flag else "tcp", efa)
-
-    efs = source["use_elastic_file_system"] or source["use_efs"]
-    for used, name, kind in ((efs, "shared", "managed"), (source["use_fsx"], "fsx", "lustre")):
-        if used.flag:
-            draft.carry(("storage", name), {"kind": kind, "mount": f"/{name}"}, used)
-        else:
-            draft.note("carried", ("storage",), "", used)
+        _scratch(at, members, draft)
+        for node in members:
+            if node.path and node.path[-1] in policies and draft.get(at)["market"] == "spot":
+                _fallbacks(at, policies[node.path[-1]], draft)
+    _storage(source, draft)
 
 
-def _listed_pools(nodes: Value, draft: Draft) -> list[KeyPath]:
+def _system(source: Value, draft: Draft) -> None:
+    login = source["instance_username"]
+    if system := _SYSTEM_OF_LOGIN.get(login.text):
+        draft.change(("os",), system, f"The nearest to the system that has this login is {system}.", login)
+    elif source["use_fsx"].flag:
+        message = "The file names no operating system. It is ubuntu-24.04, which has a Lustre client."
+        draft.change(("os",), "ubuntu-24.04", message)
+    else:
+        message = "The file names no operating system, so it is the default, debian-13."
+        draft.change(("os",), "debian-13", message)
+
+
+def _scratch(at: KeyPath, members: list[Value], draft: Draft) -> None:
+    commands = (
+        command for node in members for command in node["init_commands"] if isinstance(command.raw, str)
+    )
+    mounts = [command for command in commands if _MOUNTS_NVME.search(command.text[:2000])]
+    if mounts and machines.has_local_nvme(draft.get(at)["instance_type"]):
+        message = "This is not run. A job with `scratch` finds the local disks at $HPCSTACK_SCRATCH."
+        draft.change((*at, "scratch"), ["nvme"], message, *mounts)
+
+
+def _fallbacks(at: KeyPath, policy: Value, draft: Draft) -> None:
+    market = _market(policy)
+    if market not in ("spot", "on-demand"):
+        return
+    added = [machines.add_fallback(draft, at, kind, market) for kind in policy["preferred_instance_types"]]
+    if any(added):
+        message = "A fallback is for any node of the pool, when there is no capacity for the pool's own type."
+        draft.note("changed", (*at, "spot", "fallback"), message, policy["allocation_mode"])
+
+
+def _storage(source: Value, draft: Draft) -> None:
+    efs, fsx = source["use_elastic_file_system"] or source["use_efs"], source["use_fsx"]
+    shared = ("storage", "shared")
+    draft.carry(shared, {"kind": "managed" if efs.flag else "nfs", "mount": "/shared"}, efs)
+    if not efs.flag:
+        draft.note("changed", shared, "A volume of 100GiB is added at /shared, for home folders.")
+    if fsx.flag:
+        draft.carry(("storage", "fsx"), {"kind": "lustre", "mount": "/fsx"}, fsx)
+    else:
+        draft.note("carried", ("storage",), "", fsx)
+    if draft.spec["provider"]["name"].lower() == "aws":
+        for name in draft.spec["storage"]:
+            draft.no_backups(("storage", name))
+
+
+def _market(node: Value) -> str:
+    return node["allocation_mode"].text.lower().replace("_", "-") or "on-demand"
+
+
+def _listed_pools(nodes: Value, draft: Draft) -> dict[KeyPath, list[Value]]:
+    """Each with its nodes."""
     alike: dict[tuple[str, str, str], list[Value]] = {}
     for node in filter(None, nodes):
-        market = node["allocation_mode"].text.lower().replace("_", "-") or "on-demand"
         disk = node["root_volume_gb"].gibibytes or _DEFAULT_DISK
-        alike.setdefault((node["instance_type"].text, market, disk), []).append(node)
+        alike.setdefault((node["instance_type"].text, _market(node), disk), []).append(node)
     if not alike:
         nodes.refuse("import-no-nodes", "The list of nodes is empty.")
-    pools = []
+    pools = {}
     for (kind, market, disk), members in alike.items():
         wanted = "compute" if len(alike) == 1 else f"{kind}-spot" if market == "spot" else kind
         at = draft.entry("pools", wanted, "pool")
@@ -80,7 +141,7 @@ def _listed_pools(nodes: Value, draft: Draft) -> list[KeyPath]:
         draft.put((*at, "count"), len(members))
         draft.carry((*at, "market"), market, *(node["allocation_mode"] for node in members))
         draft.carry((*at, "disk"), disk, *(node["root_volume_gb"] for node in members))
-        pools.append(at)
+        pools[at] = members
     return pools
 
 

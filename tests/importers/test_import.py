@@ -1,5 +1,4 @@
 import copy
-import json
 import re
 from pathlib import Path
 
@@ -14,23 +13,18 @@ from hpcstack.spec.problems import InvalidFile
 from tests.support import SHARED, needs_shared, problems_in
 
 FILES = Path(__file__).parent / "files"
-PCLUSTER, NODES, FLAT = TEXTS = [
-    (FILES / f"{name}.yaml").read_text(encoding="utf-8")
-    for name in ("parallelcluster", "hpcac-nodes", "hpcac-flat")
+NAMES = (
+    "parallelcluster",
+    "parallelcluster-extras",
+    "pcluster-elastic",
+    "hpcac-nodes",
+    "hpcac-flat",
+    "hpcac-recovery",
+)
+PCLUSTER, EXTRAS, ELASTIC, NODES, FLAT, RECOVERY = TEXTS = [
+    (FILES / f"{name}.yaml").read_text(encoding="utf-8") for name in NAMES
 ]
 ACCESS_KEY = "AKIA" + "EXAMPLE0EXAMPLE0"
-
-
-@pytest.fixture(scope="module")
-def convert(tmp_path_factory):
-    def run(content, file="lab.yaml"):
-        path = folder / file
-        text = content if isinstance(content, str) else json.dumps(content)
-        path.write_bytes(text.encode())
-        return import_file(path)
-
-    folder = tmp_path_factory.mktemp("import")
-    return run
 
 
 def notes(imported, kind):
@@ -88,11 +82,11 @@ def test_a_parallelcluster_file_becomes_a_valid_spec(convert):
                 "market": "spot",
                 "spot": {"max_price": 2.5},
             },
-            "post-small-mem": {"instance_type": "m6i.large", **held},
+            "post-small-mem": {"instance_type": "m6i.large", "max_count": 8, "idle_timeout": "10m", **held},
             "post-large": {"instance_type": "r6i.xlarge", **held},
         },
         "storage": {
-            "work": {"kind": "nfs", "mount": "/work", "size": "300GiB"},
+            "work": {"kind": "nfs", "mount": "/work", "size": "300GiB", "backup": "none"},
             "archive": {"kind": "managed", "mount": "/archive", "id": "fs-0123456789abcdef0"},
             "scratch": {
                 "kind": "lustre",
@@ -105,7 +99,6 @@ def test_a_parallelcluster_file_becomes_a_valid_spec(convert):
     }
     assert errors(imported.spec) == set() == set(notes(imported, "needed"))
     assert "EMPTY" in notes(imported, "dropped")["SharedStorage[0].EbsSettings.SnapshotId"]
-    assert "1 to 8" in notes(imported, "changed")["Scheduling.SlurmQueues[1].ComputeResources[0].MaxCount"]
 
 
 def test_like_nodes_of_hpcac_become_one_pool(convert):
@@ -117,7 +110,7 @@ def test_like_nodes_of_hpcac_become_one_pool(convert):
     }
     assert (spec["name"], spec["storage"]) == (
         "heat-lab",
-        {"shared": {"kind": "managed", "mount": "/shared"}},
+        {"shared": {"kind": "managed", "mount": "/shared", "backup": "none"}},
     )
 
 
@@ -132,7 +125,10 @@ def test_the_flat_hpcac_file_becomes_one_pool(convert):
         "spot": {"max_price": 1.25},
         "fabric": "tcp",
     }
-    assert spec["storage"] == {"fsx": {"kind": "lustre", "mount": "/fsx"}}
+    assert {name: volume["kind"] for name, volume in spec["storage"].items()} == {
+        "shared": "nfs",
+        "fsx": "lustre",
+    }
 
 
 def test_a_master_becomes_the_head(convert):
@@ -143,10 +139,11 @@ def test_a_master_becomes_the_head(convert):
 
 
 def test_aws_batch_vcpus_become_nodes(convert):
-    resource = {"Name": "a", "InstanceTypes": ["c5.xlarge"], "DesiredvCpus": 10}
+    resource = {"Name": "a", "InstanceTypes": ["c5.xlarge"], "DesiredvCpus": 10, "MaxvCpus": 30}
     queues = [{"Name": "head", "ComputeResources": [resource]}]
     imported = convert({"Scheduling": {"Scheduler": "awsbatch", "AwsBatchQueues": queues}})
-    assert yaml.safe_load(imported.spec)["pools"]["head-2"]["count"] == 3
+    pool = yaml.safe_load(imported.spec)["pools"]["head-pool"]
+    assert (pool["count"], pool["max_count"]) == (0, 8)
     assert "Slurm" in notes(imported, "changed")["Scheduling.Scheduler"]
 
 
@@ -157,14 +154,14 @@ def test_aws_batch_vcpus_become_nodes(convert):
         ("93.184.216.0/24", "pl-01234567", "access.allowed_cidrs[0]"),
         ("Region: us-east-1\n", "", "provider.region"),
         ("ubuntu2204", "plan9", "os"),
-        ("MinCount: 4", "MinCount: 0", "pools.solve.count"),
-        ("MaxCount: 4", "MaxCount: ${NODES}", "pools.solve.count"),
+        ("MinCount: 4", "MinCount: some", "pools.solve.count"),
+        ("MaxCount: 4", "MaxCount: ${NODES}", "pools.solve.max_count"),
         ("c5n.18xlarge", "optimal", "pools.solve.instance_type"),
         ("SPOT", "CAPACITY_BLOCK", "pools.solve.market"),
         ("lab-results", "'*'", "access.buckets[1].url"),
         ("meshes/*", "meshes*", "access.buckets[0].url"),
         ("subnet-0123456789abcdef0", "<<subnet>>", "network.subnet"),
-        ("MountDir: /archive", "MountDir: /home", "storage.archive.mount"),
+        ("MountDir: /archive", "MountDir: /var", "storage.archive.mount"),
         ("fs-0123456789abcdef0", ACCESS_KEY, "storage.archive.id"),
     ],
 )
@@ -175,7 +172,9 @@ def test_what_the_user_must_supply_is_listed_and_fails_validate(convert, old, ne
     assert "0.0.0.0" not in imported.spec
 
 
-@pytest.mark.parametrize("text", TEXTS, ids=["parallelcluster", "nodes", "flat"])
+@pytest.mark.parametrize(
+    "text", [PCLUSTER, ELASTIC, NODES, FLAT], ids=["parallelcluster", "elastic", "nodes", "flat"]
+)
 def test_a_value_is_called_dropped_exactly_when_it_has_no_effect(convert, text):
     data = yaml.safe_load(text)
     before = convert(data)
@@ -225,7 +224,7 @@ def test_any_damage_gives_a_clear_error_or_a_full_account(convert, text, draw):
     assert bool(errors(imported.spec)) == any(note.kind == "needed" for note in imported.notes)
 
 
-@pytest.mark.parametrize("text", TEXTS, ids=["parallelcluster", "nodes", "flat"])
+@pytest.mark.parametrize("text", TEXTS, ids=NAMES)
 def test_an_access_key_is_never_repeated_wherever_it_stands(convert, text):
     data = yaml.safe_load(text)
     for path in leaves(data):
@@ -300,7 +299,6 @@ def test_a_real_file_is_valid_once_what_is_asked_for_is_supplied(path):
     assert [note.key for note in imported.notes if note.key] == [dotted(leaf) for leaf in leaves(source)]
     answers = {
         "allowed_cidrs": "93.184.216.7/32",
-        "count": 2,
         "id": "fs-0123456789abcdef0/abcdefgh",
         "instance_type": "c6i.large",
         "subnet": "subnet-0123456789abcdef0",
@@ -308,6 +306,8 @@ def test_a_real_file_is_valid_once_what_is_asked_for_is_supplied(path):
     }
     spec, asked = yaml.safe_load(imported.spec), {n.field for n in imported.notes if n.kind == "needed"}
     assert errors(imported.spec) == asked
+    if "Scheduling" in source:
+        assert all(pool["max_count"] > pool["count"] for pool in spec["pools"].values())
     for leaf in leaves(spec):
         if dotted(leaf) in asked:
             spec = with_value(spec, leaf, answers[leaf[-1] or leaf[-2]])
