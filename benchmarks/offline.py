@@ -70,7 +70,7 @@ def main(pcluster: str, home: Path) -> bool:
     pairs = [
         (
             "validate / pcluster version",
-            0.6,
+            0.4,
             lambda: memory.append(run(home, HPCSTACK, "validate", "-f", specs[4])),
             lambda: run(home, pcluster, "version"),
         ),

@@ -133,7 +133,9 @@ def test_names_and_the_catalog_agree_on_every_type():
     for name in table.lines:
         kind, known = read_type(name), table.find(name)
         assert (kind.arm, kind.rdma) == (known.architecture == "arm64", known.fabric == "rdma"), name
-        assert known.burstable or kind.smt_settable == (known.vcpus == 2 * known.cores), name
+        # X4 is bare metal. C4N keeps SMT on, since turning it off would replace its nodes.
+        keeps_smt = known.burstable or kind.series in ("x4", "c4n")
+        assert keeps_smt or kind.smt_settable == (known.vcpus == 2 * known.cores), name
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
