@@ -1,6 +1,7 @@
 """A spec in the making, and the account of what became of each value in the source."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -37,7 +38,8 @@ def dotted(path: KeyPath) -> str:
 
 def slug(text: str, otherwise: str) -> str:
     """A legal name, short enough that a cluster's and a pool's fit in one host name."""
-    name = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    unaccented = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    name = re.sub(r"[^a-z0-9]+", "-", unaccented.lower()).strip("-")
     return (name if name[:1].isalpha() else f"{otherwise}-{name}")[:26].strip("-")
 
 

@@ -312,3 +312,10 @@ def test_a_real_file_is_valid_once_what_is_asked_for_is_supplied(path):
         if dotted(leaf) in asked:
             spec = with_value(spec, leaf, answers[leaf[-1] or leaf[-2]])
     assert errors(yaml.safe_dump(spec)) == set()
+
+
+def test_a_name_loses_its_accents_and_keeps_its_letters(convert):
+    assert (
+        yaml.safe_load(convert(NODES.replace("Heat Lab", "Simulação Térmica")).spec)["name"]
+        == "simulacao-termica"
+    )

@@ -25,6 +25,7 @@ MACHINES = {"instance_type": "t", "ranks_per_node": 4}
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         f"Runs in May,,,,,\n,,,,,\n{CLEAN},,,,,\n\n",
+        f"{CLEAN}Total,,2,1024,4194304,1234.5\n",
         "sep=;\n" + CLEAN.replace(",", ";").replace("1234.5", "1234,5"),
         "App;Instance Type;Nodes;Ranks;Size;Time (s)\nheat;c5.large;2;1.024;4.194.304;1.234,50\n",
         "app\ttype\tnodes\tranks\tsize\tseconds\nheat\tc5.large\t2.0\t1 024\t4.194304E+06\t1234.5 s\n",

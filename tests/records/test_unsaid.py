@@ -45,7 +45,7 @@ def test_a_launchers_daemons_are_not_taken_for_ranks():
     ("steps", "ranks", "guessed"),
     [
         (["solve|4|4|192|00:59:00|7-00:00:00|"], 4, False),
-        (["hostname|4|4|4|00:00:01||", "solve|4|96|192|00:02:00||"], 96, False),
+        (["hostname|4|4|4|00:00:01||", "solve|4|96.0|192|00:02:00||"], 96, False),
         (["mesh|1|1|1|00:40:00||", "solve|4|96|192|00:20:00||"], 96, False),
         (["solve|4|4|192|00:04:00||"] * 3, 4, False),
         (["hostname|4|4|4|00:00:01||"], 192, True),

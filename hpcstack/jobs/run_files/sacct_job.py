@@ -109,8 +109,8 @@ def span(row: Row, column: str) -> float:
 
 
 def _amount(row: Row, column: str) -> int:
-    """Slurm writes 2048 as 2K, counts of nodes too."""
-    found = re.fullmatch(r"([0-9]{1,15})|([0-9]{1,15}(?:\.[0-9]+)?)([KMGT])", row.get(column, "0"))
+    """Slurm writes 2048 as 2K, counts of nodes too. A data frame writes 4 as 4.0."""
+    found = re.fullmatch(r"([0-9]{1,15})(?:\.0+)?|([0-9]{1,15}(?:\.[0-9]+)?)([KMGT])", row.get(column, "0"))
     if not found:
         raise BadCell(column, f"{shown(row[column])} is not a whole number.", AS_PRINTED)
     return int(found[1]) if found[1] else round(float(found[2]) * (1024 << 10 * "KMGT".index(found[3])))

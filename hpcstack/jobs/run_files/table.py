@@ -51,6 +51,7 @@ _OUTCOMES = {key(outcome): outcome for outcome in get_args(Outcome)} | {
     "canceled": "cancelled",
 }
 _NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "?", "unknown"}
+_SUMMARIES = {"total", "totals", "grandtotal", "sum", "average", "mean"}
 _CLOCK = re.compile(r"(?:([0-9]{1,6})-)?([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:[.,][0-9]+)?)")
 # What a spreadsheet would run, what the reader would take for a comment, and the guard itself.
 _GUARDED = tuple("=+-@#'")
@@ -110,6 +111,9 @@ def fields(table: Table, reading: Reading) -> Iterator[tuple[int, dict[str, Any]
             if any(cells[len(columns) :]):
                 hint = "Put a number with a comma in quotes, or write it without."
                 raise BadCell("row", f"The row has more cells than the {len(columns)} headings.", hint)
+            if key(cells[0]) in _SUMMARIES and line == rows[-1][0] and key(rows[0][1][0]) != key(cells[0]):
+                reading.warn("row-total", line, f"Not read: the last row, {shown(cells[0])}.")
+                continue
             filled = ((name, cell) for name, cell in zip(columns, cells, strict=False) if name and cell)
             yield line, {name: _value(name, cell, marks, order) for name, cell in filled}
         except BadCell as bad:
