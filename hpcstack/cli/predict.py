@@ -1,7 +1,7 @@
 """`hpcstack predict`"""
 
-import os
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +17,7 @@ from hpcstack.cli.workload import (
     Size,
     Startup,
     known_runs,
+    memory_limit,
     own_spec,
     runs_of,
     workload,
@@ -26,7 +27,6 @@ from hpcstack.spec.problems import suggest
 
 if TYPE_CHECKING:
     from hpcstack.economics.prediction import Prediction, Predictor
-    from hpcstack.economics.predictor import Query
     from hpcstack.economics.runs import Run
     from hpcstack.jobs.models import Job
     from hpcstack.spec.models import Spec
@@ -64,12 +64,14 @@ def predict(
     spec = common.read_spec(file, local) if local else own_spec(file)
 
     from hpcstack.cli import predict_output
+    from hpcstack.cli.wanted_runs import wanted_runs
     from hpcstack.economics.job_cost import STARTUP_SECONDS, Terms
     from hpcstack.economics.prediction import Predictor
-    from hpcstack.economics.predictor import Query, fit, runs_to_add
+    from hpcstack.economics.predictor import Query, backtest, fit
+    from hpcstack.economics.spot.interval import Restarts
 
     startup = STARTUP_SECONDS if startup is None else startup
-    predictor = Predictor(spec, Terms(startup, node_mtbi=node_mtbi, checkpoint_seconds=checkpoint))
+    predictor = Predictor(spec, Terms(startup, node_mtbi=node_mtbi, restarts=Restarts(checkpoint)))
     if queries:
         rows = _each_row(queries, known, predictor)
         if as_json:
@@ -84,21 +86,33 @@ def predict(
         hint = "Add `size:` to the job file, or give --size." if job else "Give it with --size."
         raise HpcstackError(f"The runs of {runs[0].app} have sizes, and this one has none.", hint)
     name, fabric, count = _machines(instance_type, job, spec, model.runs)
+    _refuse_without_gpus(runs[0].app, [name], runs, job.gpus_per_node if job else 0)
     similar = [run for run in model.runs if run.instance_type == name]
     nodes = nodes or (job.nodes if job else count or max(run.nodes for run in similar or model.runs))
     per_node, threads = _layout(name, job, similar, model.runs)
     query = Query(name, nodes, nodes * (ranks_per_node or per_node), size, fabric, threads)
-    (found,) = predictor.predict(
-        model, [query], runs, _memory(query, job, spec), job.time_limit if job else None
-    )
-    wanted, notes = runs_to_add(model, found.query), list(predict_output.notes(found, model, runs, job))
+    time_limit, formula, params = (job.time_limit, job.size, job.values) if job else (None, None, None)
+    limit = memory_limit(query, job, spec)
+    (found,) = predictor.predict(model, [query], runs, limit, time_limit, formula, params)
+    wanted = wanted_runs(found, model, runs, job, job_file)
+    notes, tested = list(predict_output.notes(found, model, runs, job, wanted)), backtest(runs)
     if as_json:
-        add = [
-            {key: getattr(run, key) for key in ("instance_type", "nodes", "ranks", "size")} for run in wanted
-        ]
-        common.print_json(found.as_json() | {"runs": len(model.runs), "runs_to_add": add, "notes": notes})
+        more = {"runs": len(model.runs), "runs_to_add": [run.as_json() for run in wanted], "notes": notes}
+        common.print_json(found.as_json() | more | {"backtest": tested and tested.as_json()})
     else:
-        predict_output.print_prediction(found, model, wanted, notes, job_file)
+        predict_output.print_prediction(found, model, wanted, notes, tested, job_file)
+
+
+def _refuse_without_gpus(app: str, names: Iterable[str], runs: "list[Run]", asked: int) -> None:
+    from hpcstack.economics.gpus import GpuUse
+
+    use = GpuUse.of(runs, asked)
+    for name in dict.fromkeys(names):
+        if refusal := use.refusal(name):
+            measured = ", ".join(sorted(use.measured)[:5])
+            raise HpcstackError(
+                refusal, f"The runs of {app} are on {measured}. Choose a type with such GPUs."
+            )
 
 
 def _each_row(path: Path, known: "list[Run]", predictor: "Predictor") -> "list[Prediction]":
@@ -121,6 +135,7 @@ def _each_row(path: Path, known: "list[Run]", predictor: "Predictor") -> "list[P
             Query(names.get(row.instance_type.lower(), row.instance_type), *row[2:], threads=threads)
             for row in map(rows.__getitem__, own)
         ]
+        _refuse_without_gpus(app, (query.instance_type for query in asked), runs, 0)
         answers.update(zip(own, predictor.predict(model, asked, runs), strict=True))
     return [answers[place] for place in range(len(rows))]
 
@@ -164,19 +179,3 @@ def _layout(name: str, job: "Job | None", similar: "list[Run]", runs: "list[Run]
     cores = machine.cores if machine and (job or not similar) else per_node * threads
     threads = job.threads_per_rank if job else threads
     return (job and job.ranks_per_node) or max(1, cores // threads), threads
-
-
-def _memory(query: "Query", job: "Job | None", spec: "Spec | None") -> float | None:
-    """What the job asks for, or else its nodes' share of this machine where they are on it."""
-    from hpcstack.economics.speeds import catalog_type
-    from hpcstack.providers import get_provider
-
-    if job and job.memory_per_node:
-        return job.memory_per_node
-    if (
-        spec
-        and get_provider(spec.provider.name).capabilities.containers
-        and not catalog_type(query.instance_type)
-    ):
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / query.nodes
-    return None

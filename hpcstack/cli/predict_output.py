@@ -1,6 +1,5 @@
 """Predictions as a plot and a few sentences, or as a table."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,12 +9,13 @@ import numpy as np
 from hpcstack.cli.common import console, counted
 from hpcstack.cli.cost import plain_table
 from hpcstack.cli.plots import Series, duration, money, print_plot
-from hpcstack.economics.figures import gibibytes
+from hpcstack.cli.wanted_runs import WantedRun
 from hpcstack.economics.prediction import Prediction
-from hpcstack.economics.predictor import Model, Query
+from hpcstack.economics.predictor import Backtest, Model, Query
+from hpcstack.economics.predictor.trials import TIGHT
 from hpcstack.economics.runs import Run
+from hpcstack.economics.size_formula import names_in
 from hpcstack.jobs.models import Job
-from hpcstack.jobs.size import names_in
 
 _SHOWN_OUTLIERS = 3
 
@@ -25,13 +25,23 @@ def _described(query: Query) -> str:
     return f"{query.nodes:,} x {query.instance_type}, {counted(query.ranks, 'rank')}{size}"
 
 
+def _wanted(run: WantedRun) -> str:
+    params = "".join(f", {name}={value}" for name, value in run.params.items())
+    return f"{_described(run.query)}{params}{' (for memory)' if run.subject == 'memory' else ''}"
+
+
 def _reach(found: Prediction) -> str:
-    reaches = {"size": found.size_reach, "node count": found.nodes_reach}
+    reaches = {"size": found.size_reach, "node count": found.nodes_reach, "work per node": found.load_reach}
     return ", ".join(f"{times:,.1f}x in {what}" for what, times in reaches.items() if times >= 1.05)
 
 
 def print_prediction(
-    found: Prediction, model: Model, wanted: Sequence[Query], remarks: Sequence[str], job_file: Path | None
+    found: Prediction,
+    model: Model,
+    wanted: Sequence[WantedRun],
+    remarks: Sequence[str],
+    tested: Backtest | None,
+    job_file: Path | None,
 ) -> None:
     out = console()
     _print_plot(found, model)
@@ -41,20 +51,16 @@ def print_prediction(
         f"  Time    {duration(found.seconds)} (90%: {interval}), {found.communication:.0%} communication"
     )
     out.print(f"  Cost    {_cost(found)}")
-    if math.isnan(found.memory):
-        out.print("  Memory  unknown, since no run recorded it")
-    else:
-        limit = f", of {gibibytes(found.memory_limit)}" if found.memory_limit else ""
-        out.print(
-            f"  Memory  {gibibytes(found.memory)} on each node (up to {gibibytes(found.memory_high)}){limit}"
-        )
+    out.print(f"  Memory  {found.node_memory.describe(found.memory_limit)}")
     measured, reach = counted(len(model.runs), "run"), _reach(found)
     out.print(f"  Reach   {f'{reach} beyond' if reach else 'within the sizes and node counts of'} {measured}")
     for warning in found.warnings():
         out.print(warning, style="bold yellow")
+    if tested:
+        out.print(tested.sentence)
     if wanted:
         how = f" (`hpcstack profile {job_file}` chooses and runs trials)" if job_file else ""
-        out.print("\n  ".join([f"These runs would narrow the interval{how}:", *map(_described, wanted)]))
+        out.print("\n  ".join([f"These runs would narrow the interval{how}:", *map(_wanted, wanted)]))
     for remark in remarks:
         out.print(remark, style="dim")
 
@@ -64,13 +70,18 @@ def _cost(found: Prediction) -> str:
         return f"unknown, since there is no price for {found.query.instance_type}"
     if not found.tariff.items:
         return "none on these machines"
-    usd, low, high = map(money, found.tariff.usd([found.seconds, found.low, found.high]))
+    usd, low, high = map(money, found.tariff.usd(found.seconds, found.low, found.high))
     parts = found.tariff.parts(found.seconds)
     listed = ", ".join(f"{name} {money(part)}" for name, part in parts.items() if part >= 0.005)
     return f"{usd} (90%: {low} to {high}){': ' if listed else ''}{listed}"
 
 
-def notes(found: Prediction, model: Model, runs: Sequence[Run], job: Job | None) -> Iterator[str]:
+def notes(
+    found: Prediction, model: Model, runs: Sequence[Run], job: Job | None, wanted: Sequence[WantedRun]
+) -> Iterator[str]:
+    yield from found.node_memory.assumptions
+    if not wanted and found.size_reach > 1 and found.high >= TIGHT * found.low:
+        yield "Only a run nearer to this one's size would narrow the interval."
     if job:
         changed = {
             name for run in model.runs for name, old in run.params.items() if job.values.get(name, old) != old
@@ -123,11 +134,17 @@ def _print_plot(found: Prediction, model: Model) -> None:
     print_plot(series, "size" if by_size else "nodes", "Time", y_text=duration)
 
 
+def _doubts(row: Prediction) -> Iterator[str]:
+    yield from row.warnings()
+    if row.node_memory.unknown and row.node_memory.recorded:
+        yield f"Memory is unknown. {row.node_memory.unknown}"
+
+
 def print_table(rows: Sequence[Prediction]) -> None:
     table = plain_table("App", "Type", ">Nodes", ">Ranks", ">Size", ">Time", "90%", ">Cost", "90%", "Reach")
     for row in rows:
         query = row.query
-        usd = list(map(money, row.tariff.usd([row.seconds, row.low, row.high]))) if row.tariff else None
+        usd = list(map(money, row.tariff.usd(row.seconds, row.low, row.high))) if row.tariff else None
         table.add_row(
             *(row.app, query.instance_type, f"{query.nodes:,}", f"{query.ranks:,}"),
             f"{query.size:.4g}" if query.size else "",
@@ -136,9 +153,9 @@ def print_table(rows: Sequence[Prediction]) -> None:
             _reach(row),
         )
     console().print(table)
-    for note in {row.tariff.terms.spot_note for row in rows if row.tariff and row.tariff.spot_nodes}:
+    for note in {row.tariff.spot_note(row.seconds) for row in rows if row.tariff and row.tariff.spot_nodes}:
         console().print(note, style="dim")
     for (app, name, warning), count in Counter(
-        (row.app, row.query.instance_type, warning) for row in rows for warning in row.warnings()
+        (row.app, row.query.instance_type, warning) for row in rows for warning in _doubts(row)
     ).items():
         console().print(f"{app} on {name} ({counted(count, 'row')}): {warning}", style="yellow")

@@ -9,19 +9,33 @@ from typing import Any
 
 from hpcstack.cli.common import counted
 from hpcstack.cli.job_runner import JobRunner
+from hpcstack.cli.workload import memory_limit
 from hpcstack.economics.figures import duration, money
+from hpcstack.economics.job_cost import Terms
+from hpcstack.economics.prediction import Prediction, Predictor
 from hpcstack.economics.predictor import Advice, Query, fit, next_trial
+from hpcstack.economics.predictor.memory import Memory
+from hpcstack.economics.predictor.memory.kills import ran_out_of_memory
+from hpcstack.economics.predictor.trials import Trial
 from hpcstack.economics.runs import Run
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.models import Job
 from hpcstack.jobs.record import Record
 from hpcstack.jobs.rules import pool_of, ranks_per_node
+from hpcstack.jobs.size import resized
 from hpcstack.jobs.store import load_runs
 from hpcstack.jobs.sync import machines, sync
+from hpcstack.jobs.trial_plan import open_trials
 from hpcstack.jobs.trials import largest, trials
 
 MOST_TRIALS = 12
 MOST_FAILURES = 3
+MORE_MEMORY = 1.5
+"""A job that asks for so many times what a killed run held may try that size again."""
+
+
+def _killed(record: Record) -> bool:
+    return record.state == "timeout" or ran_out_of_memory(record.state, record.exit_code)
 
 
 class _Tail:
@@ -49,9 +63,10 @@ class Profiler:
         if self.price is None and usd < math.inf:
             hint = "Give --budget a time, or add the price with `hpcstack catalog import`."
             raise HpcstackError(f"The price of {self.machine['instance_type']} is not known.", hint)
-        working = sum(not node.fault for node in runner.pools[self.pool])
-        self.target = self._query(self.job)
-        self.options = {self._query(trial): trial for trial in trials(runner.job, vary, working)}
+        self.vary, self.working = vary, max(1, sum(not node.fault for node in runner.pools[self.pool]))
+        self.target = Trial(self._query(self.job), self.job.values)
+        self.memory_limit = memory_limit(self.target.query, self.job, runner.spec)
+        self.most_nodes = max(option.job.nodes for option in trials(runner.job, vary, self.working))
         self.done: list[Record] = []
         self.advice = Advice(None, "", True)
         self.began, self.overhead = time.monotonic(), 0.0
@@ -64,7 +79,7 @@ class Profiler:
     def plan(self) -> str:
         limits = [duration(self.seconds)] if self.seconds < math.inf else []
         limits += [money(self.usd)] if self.usd < math.inf else []
-        nodes = max(query.nodes for query in self.options)
+        nodes = self.most_nodes
         price = f", at up to {money(self.price * nodes)} an hour" if self.price else ""
         place = f" They may overwrite files in {self.job.workdir}." if self.job.workdir else ""
         return (
@@ -90,34 +105,41 @@ class Profiler:
         return seconds / allowed if allowed >= 1 else math.inf
 
     def _known(self) -> list[Run]:
-        return [run for run in load_runs(self.job.name) if run.undisturbed and run.size]
+        """Killed and failed ones too."""
+        return [run for run in resized(load_runs(self.job.name), self.job.size or "1") if run.size]
 
-    def _advise(self, runs: Sequence[Run]) -> Advice:
-        advice = next_trial(runs, self.target, list(self.options), 1, self._charge)
-        own = [run for run in runs if run.instance_type == self.target.instance_type]
-        if (advice.trial and len(self.done) < MOST_TRIALS - 1) or len({run.nodes for run in own}) != 1:
-            return advice
-        # The job as written may not need it, but no other number of nodes can be predicted without.
-        top = max(run.size or 0 for run in own)
-        others = [query for query in self.options if query.nodes != own[0].nodes and (query.size or 0) <= top]
-        highs = fit(runs).predict(others).high.tolist() if others else []
-        within = [query for query, high in zip(others, highs, strict=True) if self._charge(query, high) <= 1]
-        return Advice(max(within, key=lambda q: (q.size, q.nodes)), "", True) if within else advice
+    def _still_counts(self, run: Run) -> bool:
+        """Since an earlier profile, the job may have been mended or given more memory."""
+        if any(run.job == record.id and run.slurm_id == str(record.slurm_id) for record in self.done):
+            return True
+        if ran_out_of_memory(run.outcome, run.exit_code):
+            return not (run.memory_bytes and (self.job.memory_per_node or 0) > MORE_MEMORY * run.memory_bytes)
+        return run.outcome != "failed"
+
+    def _options(self, runs: Sequence[Run]) -> list[tuple[Trial, Job]]:
+        runs = list(filter(self._still_counts, runs))
+        return open_trials(
+            self.runner.job, self.target.query, runs, self.working, self.memory_limit, self.vary
+        )
 
     def run(self) -> None:
         sync(self.runner.head)
         self.began = time.monotonic()
         while True:
-            self.advice = self._advise(self._known())
+            runs = self._known()
+            options = self._options(runs)
+            candidates = [trial for trial, _ in options]
+            self.advice = next_trial(runs, self.target, candidates, 1, self._charge, self.job.size)
             if not (trial := self.advice.trial):
                 return
             if len(self.done) == MOST_TRIALS:
-                self.advice = Advice(None, "More trials would narrow the prediction.", True)
+                reason = f"A profile has at most {MOST_TRIALS} trials, and more would help."
+                self.advice = Advice(None, reason, True)
                 return
-            self._try(trial)
+            self._try(trial.query, options[candidates.index(trial)][1])
 
-    def _try(self, query: Query) -> None:
-        job, head, tail, began = self.options[query], self.runner.head, _Tail(), time.monotonic()
+    def _try(self, query: Query, job: Job) -> None:
+        head, tail, began = self.runner.head, _Tail(), time.monotonic()
         limit = min(self._allowed(query), job.time_limit or math.inf)
         if limit < math.inf:
             job = job.model_copy(update={"time_limit": max(1, int(limit))})
@@ -134,26 +156,23 @@ class Profiler:
         self.overhead = time.monotonic() - began - (record.seconds or 0)
         changed = [f"{name}={value}" for name, value in job.values.items() if value != self.job.values[name]]
         where = f"{', '.join(changed)} on {counted(job.nodes, 'node')}"
-        self.runner.shown.say(f"Trial {len(self.done)}, {where}: {record.describe()}")
-        if record.state == "completed":
-            if not any(run.job == record.id for run in self._known()):
-                hint = "`hpcstack apply --full` sets up run records."
-                raise HpcstackError(f"The head wrote no record of {record.id}.", hint)
-        elif record.state == "cancelled" and self._time_left() > 0:
-            raise HpcstackError("A trial was cancelled. Those before it are on record.")
-        elif self._time_left() > 0:
-            self._rule_out(query, record, tail.text.decode(errors="replace").strip())
+        killed = " It counts as too large." if _killed(record) and self._time_left() > 1 else ""
+        self.runner.shown.say(f"Trial {len(self.done)}, {where}: {record.describe()}{killed}")
+        if record.state == "cancelled":
+            if self._time_left() > 0:
+                raise HpcstackError("A trial was cancelled. Those before it are on record.")
+        elif record.state != "completed" and not _killed(record):
+            self._note_failure(record, tail.text.decode(errors="replace").strip())
+        elif not any(run.job == record.id for run in self._known()):
+            hint = "`hpcstack apply --full` sets up run records."
+            raise HpcstackError(f"The head wrote no record of {record.id}.", hint)
 
-    def _rule_out(self, query: Query, record: Record, output: str) -> None:
-        """A trial that ran out of something rules out larger ones. Any other may have been too small."""
-        size, ran_out = query.size or 0, record.state in ("timeout", "out-of-memory")
-        if ran_out:
-            kept = [other for other in self.options if (other.size or 0) < size or other.nodes > query.nodes]
-        else:
-            kept = [other for other in self.options if (other.size or 0) > 3 * size]
-        self.options = {other: self.options[other] for other in kept}
-        failures = sum(each.state == "failed" for each in self.done)
-        if record.slurm_id is None or failures >= MOST_FAILURES or (failures and not self.options):
+    def _note_failure(self, record: Record, output: str) -> None:
+        """A trial that failed may only have been too small for the job, so a few others are tried."""
+        failures = sum(
+            each.state not in ("completed", "cancelled") and not _killed(each) for each in self.done
+        )
+        if record.slurm_id is None or failures >= MOST_FAILURES or not self._options(self._known()):
             self.runner.shown.say(output)
             hint = "If the job takes only some sizes, list them under `params`, or choose with --vary."
             raise HpcstackError(f"{counted(failures, 'trial')} failed.", hint if record.slurm_id else "")
@@ -163,13 +182,24 @@ class Profiler:
             for record in self.runner.sent[len(self.done) :]:
                 self.runner.head.cancel(record.id)
 
+    def _predicted(self) -> Prediction:
+        runs, job, predictor = self._known(), self.job, Predictor(None, Terms())
+        limits = self.memory_limit, job.time_limit
+        return predictor.predict(fit(runs), [self.target.query], runs, *limits, job.size, job.values)[0]
+
     def result(self) -> dict[str, Any]:
-        if not (runs := self._known()):
-            raise HpcstackError("No trial completed within the budget.", "Raise --budget.")
-        forecast = fit(runs).predict([self.target])
+        runs = self._known()
+        if not any(run.undisturbed for run in runs):
+            if self.advice.more_would_help and len(self.done) < MOST_TRIALS:
+                raise HpcstackError("No trial completed within the budget.", "Raise --budget.")
+            hint = "Give the job more memory or a longer `time_limit`, or a parameter that makes it smaller."
+            raise HpcstackError("No trial completed: each was killed for its memory or its time.", hint)
+        found = self._predicted()
         return {
             "app": self.job.name,
-            **{name: round(float(getattr(forecast, name)[0]), 3) for name in ("seconds", "low", "high")},
+            **{name: round(getattr(found, name), 3) for name in ("seconds", "low", "high")},
+            **found.node_memory.as_json(),
+            "warnings": list(found.warnings()),
             "more_would_help": self.advice.more_would_help,
             "reason": self.advice.reason,
             "spent_seconds": round(time.monotonic() - self.began, 3),
@@ -181,8 +211,14 @@ class Profiler:
         cost = f" and {money(self.spent)}" if self.spent else ""
         seconds, low, high = (duration(result[name]) for name in ("seconds", "low", "high"))
         more = " Profile again to add to these." * self.advice.more_would_help
-        return (
-            f"{counted(len(self.done), 'trial')} took {duration(result['spent_seconds'])}{cost}.\n"
+        memory = Memory(self._known(), self.job.size).predict([self.target.query], self.job.values).at(0)
+        lines = [
+            f"{counted(len(self.done), 'trial')} took {duration(result['spent_seconds'])}{cost}.",
             f"{self.job.name} on {counted(self.job.nodes, 'node')} should take {seconds} "
-            f"(90%: {low} to {high}).\n{self.advice.reason}{more}"
-        )
+            f"(90%: {low} to {high}).",
+            f"Memory: {memory.describe(self.memory_limit).rstrip('.')}.",
+            *memory.assumptions,
+            *result["warnings"],
+            f"{self.advice.reason}{more}",
+        ]
+        return "\n".join(lines)

@@ -1,6 +1,7 @@
 """The job that a command asks about, and the runs to learn from."""
 
 import math
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -8,9 +9,10 @@ import typer
 
 from hpcstack.cli import common
 from hpcstack.errors import HpcstackError
-from hpcstack.spec.problems import suggest
+from hpcstack.spec.problems import Problem, suggest
 
 if TYPE_CHECKING:
+    from hpcstack.economics.predictor import Query
     from hpcstack.economics.runs import Run
     from hpcstack.jobs.models import Job
     from hpcstack.spec.models import Spec
@@ -54,7 +56,10 @@ def known_runs(runs_file: Path | None, file: Path, local: bool) -> "list[Run]":
 
     if not runs_file:
         common.sync_runs(file, local)
-    runs = read_runs(runs_file) if runs_file else load_runs()
+    warnings: list[Problem] = []
+    runs = read_runs(runs_file, warnings) if runs_file else load_runs()
+    for warning in warnings:
+        typer.secho(f"{warning.file}: {warning.message} {warning.hint}", fg="yellow", err=True)
     if not runs:
         hint = "`hpcstack profile JOB` makes a few small ones, and `hpcstack runs import` reads yours."
         raise HpcstackError(
@@ -108,6 +113,21 @@ def _one_command(job: "Job", app: str | None) -> "Job":
             "The job has a command for CPUs and one for GPUs, each with runs of its own.", hint
         )
     return job.in_pool("", app == GPU_APP.format(job.name)).model_copy(update={"pool": job.pool})
+
+
+def memory_limit(query: "Query", job: "Job | None", spec: "Spec | None") -> float | None:
+    """What the job asks for, or else the type's memory, or its nodes' share of this machine's."""
+    from hpcstack.economics.speeds import catalog_type
+    from hpcstack.providers import get_provider
+    from hpcstack.spec.values import GIB
+
+    if job and job.memory_per_node:
+        return job.memory_per_node
+    if machine := catalog_type(query.instance_type):
+        return machine.memory_gib * GIB
+    if spec and get_provider(spec.provider.name).capabilities.containers:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / query.nodes
+    return None
 
 
 def own_spec(file: Path) -> "Spec | None":

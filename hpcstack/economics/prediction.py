@@ -1,16 +1,15 @@
 """A prediction as the user gets it: time, cost, memory, and reasons for doubt."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from hpcstack.economics.figures import duration, gibibytes
+from hpcstack.economics.figures import duration
 from hpcstack.economics.job_cluster import tariff_for
 from hpcstack.economics.job_cost import Tariff, Terms, tariff
 from hpcstack.economics.predictor import Model, Query
-from hpcstack.economics.predictor.memory import Memory
+from hpcstack.economics.predictor.memory import Memory, NodeMemory
 from hpcstack.economics.runs import Run, type_name
 from hpcstack.economics.speeds import Basis, Speeds, catalog_type
 from hpcstack.errors import HpcstackError
@@ -19,7 +18,7 @@ from hpcstack.spec.values import GIB
 
 _BASES = {"hardware": "its hardware", "scores": "your benchmark scores", "guess": "a typical core"}
 MAX_REACH = 1e12
-_FIGURES = ("seconds", "low", "high", "communication", "size_reach", "nodes_reach")
+_FIGURES = ("seconds", "low", "high", "communication", "size_reach", "nodes_reach", "load_reach")
 _NO_COST = dict.fromkeys(("cost_usd", "cost_low_usd", "cost_high_usd", "cost_parts", "node_mtbi_seconds"))
 
 
@@ -31,28 +30,24 @@ class Prediction:
     low: float
     high: float
     communication: float
-    memory: float
-    memory_high: float
+    node_memory: NodeMemory
     size_reach: float
     nodes_reach: float
+    load_reach: float
     basis: Basis
     tariff: Tariff | None
     memory_limit: float | None
     """Bytes that the job has on each node."""
-    ran_out: bool
-    """A run with no more work for each node, on this type, ran out of memory."""
     time_limit: float | None
 
+    @property
+    def memory(self) -> float:
+        """Bytes to allow on a node: the median, or the cautious bound where that is unknown."""
+        return self.node_memory.bound if self.node_memory.unknown else self.node_memory.peak
+
     def warnings(self) -> Iterator[str]:
-        if self.memory_limit and self.memory_high > self.memory_limit:
-            sure = self.memory > self.memory_limit
-            needs = f"about {gibibytes(self.memory)}" if sure else f"up to {gibibytes(self.memory_high)}"
-            yield (
-                f"It {'will probably' if sure else 'may'} not fit in memory: it needs {needs} on each node, "
-                f"and has {gibibytes(self.memory_limit)}. Use more nodes, or give it more memory."
-            )
-        elif self.ran_out:
-            yield "It may not fit in memory: a run on this type with no more work for each node ran out."
+        if too_little := self.node_memory.warning(self.memory_limit):
+            yield too_little
         if self.time_limit and self.high > self.time_limit:
             likely = "will probably" if self.seconds > self.time_limit else "may"
             yield f"It {likely} be ended by its time_limit of {duration(self.time_limit)}."
@@ -65,17 +60,16 @@ class Prediction:
         def short(value: float) -> float:
             return float(f"{value:.6g}")
 
-        known = not math.isnan(self.memory)
         return {
             "app": self.app,
             **{name: getattr(self.query, name) for name in ("instance_type", "nodes", "ranks", "size")},
             **{name: short(getattr(self, name)) for name in ("seconds", "low", "high")},
             **(self.tariff.as_json(self.seconds, self.low, self.high) if self.tariff else _NO_COST),
             "communication_share": round(self.communication, 3),
-            "memory_bytes": round(self.memory) if known else None,
-            "memory_high_bytes": round(self.memory_high) if known else None,
+            **self.node_memory.as_json(),
             "size_reach": short(self.size_reach),
             "nodes_reach": short(self.nodes_reach),
+            "load_reach": short(self.load_reach),
             "basis": self.basis,
             "warnings": list(self.warnings()),
         }
@@ -95,8 +89,10 @@ class Predictor:
         runs: Sequence[Run],
         memory_limit: float | None = None,
         time_limit: float | None = None,
+        formula: str | None = None,
+        params: Mapping[str, str] | None = None,
     ) -> list[Prediction]:
-        """`runs` are the app's, failed ones too. The limits are the job's own."""
+        """`runs` are the app's, failed ones too. The rest is the job's own, with its `size` as `formula`."""
         speeds = cache(lambda: Speeds(model.runs, model.speeds))
 
         def with_speed(query: Query) -> Query:
@@ -111,8 +107,7 @@ class Predictor:
             size, app = asked[found.size_reach.argmax()].size, model.runs[0].app
             message = f"A size of {size:g} is over {MAX_REACH:g} times beyond the runs of {app}."
             raise HpcstackError(message, "Give it in the same unit as theirs.")
-        memory = Memory(runs).predict(asked)
-        too_much, predictions = _least_too_much(runs), []
+        memory, predictions = Memory(runs, formula).predict(asked, params), []
         for place, query in enumerate(asked):
             name, machine = query.instance_type, self._machine(query.instance_type)
             limits = filter(None, (memory_limit, machine.memory_gib * GIB if machine else None))
@@ -121,12 +116,10 @@ class Predictor:
                     app=model.runs[0].app,
                     query=query,
                     **{figure: float(getattr(found, figure)[place]) for figure in _FIGURES},
-                    memory=float(memory.peak[place]),
-                    memory_high=float(memory.high[place]),
+                    node_memory=memory.at(place),
                     basis="measured" if name in model.speeds else speeds().basis(name),
                     tariff=self._tariff(name, query.nodes),
                     memory_limit=min(limits, default=None),
-                    ran_out=(query.size or 1) / query.nodes >= too_much.get(name, math.inf),
                     time_limit=time_limit,
                 )
             )
@@ -137,11 +130,3 @@ class Predictor:
         if spec and name in (type_name(None, spec.provider.name, pool) for pool in spec.pools):
             return tariff(spec, self._terms)
         return tariff_for(name, nodes, spec, self._terms) if nodes <= MAX_NODES else None
-
-
-def _least_too_much(runs: Sequence[Run]) -> dict[str, float]:
-    """By type, the least work on a node that ran out of memory, unless as much has also completed."""
-    loads = [(run.instance_type, run.outcome, (run.size or 1) / run.nodes) for run in runs]
-    done = dict(sorted((name, load) for name, outcome, load in loads if outcome == "completed"))
-    failed = ((name, load) for name, outcome, load in loads if outcome == "out-of-memory")
-    return dict(sorted(((name, load) for name, load in failed if load > done.get(name, 0)), reverse=True))

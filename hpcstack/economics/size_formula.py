@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from collections.abc import Mapping
 
 from hpcstack.errors import HpcstackError
@@ -16,6 +17,9 @@ _SYNTAX = (
     *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.USub, ast.UAdd),
 )
 _HINT = f"Use numbers, parameters, + - * / ** and {', '.join(_FUNCTIONS)}, as in n**2 * steps."
+_STEP_NAME = re.compile(
+    r"(?i)step|iter|sweep|epoch|cycle|round|repeat|loop|duration|time|^(n?reps?|nt|t_?(end|max|final)|dt)$"
+)
 
 
 def _parsed(formula: str) -> ast.Expression:
@@ -41,6 +45,11 @@ def names_in(formula: str) -> list[str]:
     nodes = list(ast.walk(_parsed(formula)))
     called = {node.func for node in nodes if isinstance(node, ast.Call)}
     return list(dict.fromkeys(node.id for node in nodes if isinstance(node, ast.Name) and node not in called))
+
+
+def named_as_steps(name: str) -> bool:
+    """Whether a parameter's name says that it sets how long the job goes on, and not how much it holds."""
+    return bool(_STEP_NAME.search(name))
 
 
 def size_of(formula: str, params: Mapping[str, str]) -> float:

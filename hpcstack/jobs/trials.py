@@ -1,17 +1,19 @@
 """Smaller versions of a job, for `profile` to choose from."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
+from hpcstack.economics.size_formula import named_as_steps, names_in
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.models import Job
 from hpcstack.jobs.params import names_used
-from hpcstack.jobs.size import names_in
 
 # Shares of the job's size.
 LARGEST = 1 / 15
 SMALL_ENOUGH = 1 / 128
 SMALLEST = 1 / 2**14
+_MOST_REDUCTIONS = 12
 
 
 def _work(job: Job) -> float:
@@ -51,39 +53,90 @@ def _shrunk(job: Job, name: str) -> Iterator[Job]:
         yield (job := smaller)
 
 
-def smaller_jobs(job: Job, vary: list[str]) -> list[Job]:
-    """A sweep's other points, or else the job with its parameters scaled down.
+def _knobs(job: Job, vary: Sequence[str]) -> list[str]:
+    """The parameters to scale down, in that order.
 
-    The parameter with the lowest power goes first. That is usually a count of steps, and fewer steps on the
-    same grid use the caches and the network as the real run will.
+    A count of steps goes first, or else the lowest power, which usually is one. Fewer steps on the same grid
+    use the memory, the caches and the network as the real run will.
     """
-    target = largest(job)
-    whole = _work(target)
-    knobs = [name for name in names_in(target.size or "") if name in names_used(target)]
+    knobs = [name for name in names_in(job.size or "") if name in names_used(job)]
     if unknown := [name for name in vary if name not in knobs]:
         hint = f"Those are: {', '.join(knobs)}." if knobs else ""
         raise HpcstackError(f"{unknown[0]} is not a parameter that both `size` and the steps use.", hint)
-    found = [] if vary else [point for point in job.points() if _work(point) < whole]
-    if not found:
-        for name in vary or sorted(knobs, key=lambda name: abs(_power(target, name))):
-            if not found or _work(found[-1]) > SMALL_ENOUGH * whole:
-                found += _shrunk(found[-1] if found else target, name)
-        found = found[:3] + [trial for trial in found[3:] if _work(trial) >= SMALLEST * whole]
-    if not found:
-        hint = "`size` must depend on a number in `params` that the job's steps use."
-        raise HpcstackError("The job cannot be made smaller.", hint)
+    return list(vary) or sorted(knobs, key=lambda name: (not named_as_steps(name), abs(_power(job, name))))
+
+
+def _ladder(job: Job, knobs: list[str]) -> list[Job]:
+    found: list[Job] = []
+    for name in knobs:
+        if not found or _work(found[-1]) > SMALL_ENOUGH * _work(job):
+            found += _shrunk(found[-1] if found else job, name)
+    return found[:3] + [trial for trial in found[3:] if _work(trial) >= SMALLEST * _work(job)]
+
+
+def _reduced(job: Job, name: str) -> Job | None:
+    """With half the value, or a quarter where the size is only in proportion to it."""
+    found, enough = None, _work(job) / max(4, 2 ** abs(_power(job, name)))
+    for found in _shrunk(job, name):
+        if _work(found) <= 1.2 * enough:
+            break
     return found
 
 
-def trials(job: Job, vary: list[str], most_nodes: int) -> list[Job]:
-    """Over sizes and node counts. Results are not kept, so none goes to a bucket."""
-    whole, top = _work(largest(job)), min(job.nodes, most_nodes)
-    counts = {1, min(2, most_nodes), *(max(1, top // part) for part in (1, 2, 4))}
-    options = [
-        smaller.model_copy(update={"pool": job.pools or None, "nodes": nodes, "download": [], "repeats": 1})
-        for smaller in smaller_jobs(job, vary)
-        for nodes in sorted(counts)
-    ]
+def _probes(target: Job, ladder: list[Job], knobs: list[str]) -> Iterator[Job]:
+    """The smallest of a ladder with one parameter changed, and never beyond its value in the job."""
+    for name in knobs if len(knobs) > 1 else ():
+        if lower := _reduced(ladder[-1], name):
+            yield lower
+        full = ladder[-1].with_params({name: target.values[name]})
+        yield from (job for job in (full, *_shrunk(full, name)) if 1 < _work(job) / _work(ladder[-1]) <= 8)
+
+
+class Option(NamedTuple):
+    job: Job
+    probe: bool
+
+
+def trials(
+    job: Job, vary: Sequence[str], most_nodes: int, too_large: Callable[[Job], bool] = lambda _: False
+) -> list[Option]:
+    """A sweep's other points, or else the job with its parameters scaled down, on several node counts.
+
+    Results are not kept, so none goes to a bucket.
+    """
+    target = largest(job)
+    whole, knobs = _work(target), _knobs(target, vary)
+    counts = {min(max(1, count), most_nodes) for count in (1, 2, job.nodes // 4, job.nodes // 2, job.nodes)}
+
+    def spread(jobs: Iterable[Job]) -> list[Job]:
+        changes = {"pool": job.pools or None, "download": [], "repeats": 1}
+        return [one.model_copy(update=changes | {"nodes": count}) for one in jobs for count in sorted(counts)]
+
+    def is_small(trial: Job) -> bool:
+        return _work(trial) <= LARGEST * whole * min(1, trial.nodes / job.nodes)
+
+    def sizes(jobs: Iterable[Job]) -> int:
+        return len(set(map(_work, jobs)))
+
+    points = [] if vary else [point for point in job.points() if _work(point) < whole]
+    if not (ladder := points or _ladder(target, knobs)):
+        hint = "`size` must depend on a number in `params` that the job's steps use."
+        raise HpcstackError("The job cannot be made smaller.", hint)
     # By the work on each node, unless that leaves too few sizes to draw a line through.
-    small = [trial for trial in options if _work(trial) <= LARGEST * whole * min(1, trial.nodes / job.nodes)]
-    return small if len(set(map(_work, small))) >= 3 else options
+    allowed = is_small if sizes(filter(is_small, spread(ladder))) >= 3 else lambda trial: _work(trial) < whole
+    options: dict[object, Option] = {}
+    base, enough = target, min(3, sizes(ladder))
+    data = [name for name in reversed(knobs) if not named_as_steps(name)] or knobs
+    for turn in range(1 if points else _MOST_REDUCTIONS):
+        probes = [] if points else _probes(target, ladder, knobs)
+        for probe, jobs in ((False, ladder), (True, probes)):
+            for trial in spread(jobs):
+                key = (trial.nodes, *trial.values.items())
+                if allowed(trial) and not (probe and key in options) and not too_large(trial):
+                    options[key] = Option(trial, probe)
+        if points or sizes(option.job for option in options.values() if not option.probe) >= enough:
+            break
+        # The real grid does not fit, or takes too long even for one step.
+        base = _reduced(base, data[turn % len(data)]) or base
+        ladder = [base, *_ladder(base, knobs)]
+    return list(options.values())

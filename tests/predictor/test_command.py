@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -16,6 +17,8 @@ from tests.predictor.apps import Query, grid, run_of, solver
 from tests.support import LOCAL_SPEC, ROOT, SHARED, needs_shared
 
 TYPE = "c6i.2xlarge"
+CASES = Path(__file__).parent / "cases"
+MELT = f"{CASES}/melt-job.yaml --runs {CASES}/melt.csv"
 JOB = "version: 1\nname: solver\ncommand: ./solve {n}\nparams: {n: 5000}\nsize: n**2\nnodes: 4\n"
 AWS = f"""
 version: 1
@@ -79,6 +82,58 @@ def test_a_run_that_ran_out_of_memory_is_a_warning_for_larger_ones(folder):
     assert predict("job.yaml -p n=4000 --json")["warnings"] == []
 
 
+def test_more_steps_need_no_more_memory(folder):
+    found = predict(f"{MELT} -p steps=3000000 --json")
+    assert found["memory_bytes"] == pytest.approx(73e6, rel=0.02)
+    assert found["memory_high_bytes"] == found["memory_bound_bytes"] < 85e6
+    assert found["memory_unknown"] is None
+
+
+def test_memory_is_unknown_for_a_parameter_that_never_varied(folder):
+    found = predict(f"{MELT} -p n=80 -p steps=2 --json")
+    assert (found["memory_bytes"], found["memory_high_bytes"]) == (None, None)
+    assert found["memory_bound_bytes"] > 404e6
+    assert "`n` never varied" in found["memory_unknown"]
+    run = found["runs_to_add"][0]
+    assert run["for"] == "memory"
+    assert 20 < int(run["params"]["n"]) < 80
+    assert "Memory  unknown. `n` never varied" in predict(f"{MELT} -p n=80 -p steps=2")
+
+
+def test_a_size_alone_does_not_say_which_parameter_grew(folder):
+    (folder / "q.csv").write_text("app,instance_type,nodes,ranks,size\nlj,local/compute,2,2,1e10\n")
+    assert "A size alone" in predict(f"{MELT} --size 1e10 --json")["memory_unknown"]
+    assert "Memory is unknown. A size alone" in predict(f"--runs {CASES}/melt.csv --queries q.csv")
+
+
+def test_a_gpu_job_is_refused_on_cpus_whether_its_file_or_its_runs_say_so(folder):
+    (folder / "q.csv").write_text(f"app,instance_type,nodes,ranks,size\nsolver,{TYPE},1,4,1e5\n")
+    (folder / "gpu.yaml").write_text(JOB + "gpus_per_node: 1\n")
+    for ran_on, line in [
+        ("g5.12xlarge", f"job.yaml --type {TYPE}"),
+        ("g5.12xlarge", "--queries q.csv"),
+        ("mine", f"gpu.yaml --type {TYPE}"),
+    ]:
+        save(folder, measured(ran_on))
+        with pytest.raises(HpcstackError, match=f"runs on GPUs.* {TYPE} has none"):
+            predict(f"{line} --runs runs.csv")
+
+
+@needs_shared
+def test_kripke_on_gpus_is_not_predicted_on_cpus(folder):
+    runs = SHARED / "data/runs/kripke_gpu_clouds.csv"
+    with pytest.raises(HpcstackError, match=r"c7a\.2xlarge has none"):
+        predict(f"{CASES}/gpu-job.yaml --runs {runs} --type c7a.2xlarge")
+
+
+def test_the_largest_runs_are_predicted_from_the_others_as_a_backtest(folder):
+    add_runs(measured())
+    found = predict("job.yaml --json")
+    assert found["backtest"]["hidden_sizes"] == [1.6e6]
+    assert found["load_reach"] == pytest.approx(25e6 / 4 / 1.6e6)
+    assert "Backtest: fitted without" in predict("job.yaml")
+
+
 def test_local_nodes_cost_nothing_and_share_this_machines_memory(folder):
     add_runs(measured("local/compute"))
     (folder / "hpcstack.yaml").write_text(LOCAL_SPEC)
@@ -99,7 +154,7 @@ def test_one_run_gives_a_plot_and_the_runs_to_add(folder):
     (folder / "job.yaml").write_text(JOB.replace("5000", "5000, order: 4").replace("{n}", "{n} {order}"))
     text = predict("job.yaml")
     assert "Time against size" in text
-    assert "100.0x in size, 4.0x in node count beyond 1 run" in text
+    assert "100.0x in size, 4.0x in node count, 25.0x in work per node beyond 1 run" in text
     assert "These runs would narrow the interval" in text
     assert "Some runs had another order" in text
 

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from hpcstack.economics.predictor import Query, fit, next_trial, runs_to_add
+from hpcstack.economics.predictor.trials import Trial, scaled_runs
 from tests.predictor.apps import grid, run_of, runs_of, solver
 
 TARGET = Query("local/compute", 2, 2, 4096**2)
-CANDIDATES = [Query("local/compute", n, n, TARGET.size / 2**k) for k in range(4, 13) for n in (1, 2)]
+CANDIDATES = [Trial(Query("local/compute", n, n, TARGET.size / 2**k)) for k in range(4, 13) for n in (1, 2)]
 
 
 def heat(query):
@@ -16,8 +17,8 @@ def heat(query):
 
 def profile(budget, seed=0):
     chance, runs = np.random.default_rng(seed), []
-    while (advice := next_trial(runs, TARGET, CANDIDATES, budget)).trial:
-        runs.append(run_of(advice.trial, heat(advice.trial) * chance.lognormal(0, 0.02)))
+    while (advice := next_trial(runs, Trial(TARGET), CANDIDATES, budget)).trial:
+        runs.append(run_of(advice.trial.query, heat(advice.trial.query) * chance.lognormal(0, 0.02)))
         budget -= runs[-1].seconds
         assert budget >= 0
     return runs, advice
@@ -38,15 +39,20 @@ def test_a_small_budget_is_kept_and_more_is_said_to_help():
 
 
 def test_trials_are_charged_as_the_caller_says():
-    runs = runs_of(CANDIDATES[-2:], heat)
-    advice = next_trial(runs, TARGET, CANDIDATES, 1, lambda query, _: query.nodes)
-    assert advice.trial.nodes == 1
+    runs = runs_of([trial.query for trial in CANDIDATES[-2:]], heat)
+    advice = next_trial(runs, Trial(TARGET), CANDIDATES, 1, lambda query, _: query.nodes)
+    assert advice.trial.query.nodes == 1
+
+
+def asked_for(runs, target, beyond_runs):
+    wanted = runs_to_add(fit(runs), runs, Trial(target), scaled_runs(target, beyond_runs))
+    return [trial.query for trial, _ in wanted]
 
 
 def test_the_runs_asked_for_narrow_the_interval():
     target, runs = Query("slow", 8, 32, 1e8), runs_of(grid(nodes=[1], sizes=[1e5]))
     before = fit(runs)
-    wanted = runs_to_add(before, target)
+    wanted = asked_for(runs, target, beyond_runs=True)
     assert all(query.size <= target.size / 4 for query in wanted)
     assert any(query.nodes > 1 for query in wanted)
     old, new = before.predict([target]), fit(runs + runs_of(wanted)).predict([target])
@@ -55,4 +61,4 @@ def test_the_runs_asked_for_narrow_the_interval():
 
 
 def test_no_run_is_asked_for_where_there_are_enough():
-    assert runs_to_add(fit(runs_of(grid() * 2)), grid()[4]) == []
+    assert asked_for(runs_of(grid() * 2), grid()[4], beyond_runs=False) == []

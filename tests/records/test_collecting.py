@@ -135,6 +135,18 @@ def test_profile_ends_a_trial_that_would_outlast_its_budget_and_stops_for_a_brok
 
 
 @pytest.mark.slow
+def test_profile_goes_on_below_a_killed_trial_and_predict_agrees_that_it_is_done(cluster, job):
+    script = "test {n} -lt 800 || kill -9 $$; sleep $(({n} * {n} * {steps}))e-8"
+    file = job(name="killed", script=script, params={"n": 1000, "steps": 2000}, size="n**2 * steps")
+    result = cluster.json("profile", file, "--budget", "5m")
+    killed = [(trial["params"]["n"], trial["nodes"]) for trial in result["trials"] if trial["exit_code"]]
+    assert killed
+    assert len(set(killed)) == len(killed)
+    assert "ran out" in result["warnings"][0]
+    assert result["more_would_help"] or cluster.json("predict", file)["runs_to_add"] == []
+
+
+@pytest.mark.slow
 def test_profile_asks_before_it_spends_and_keeps_within_its_money(cluster, job, monkeypatch):
     for module in ("hpcstack.economics.pricing", "hpcstack.jobs.request"):
         monkeypatch.setattr(f"{module}.node_hourly", lambda *_: 3600)

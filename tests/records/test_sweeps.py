@@ -51,7 +51,7 @@ def test_a_sweep_has_every_combination_and_an_override_fixes_one_parameter(job):
 
 def smaller(size, nodes=2, pool=4, vary=(), **params):
     job = Job(version=1, name="j", command=COMMAND, size=size, params=params, nodes=nodes, download=["a"])
-    return trials(job, list(vary), pool)
+    return [option.job for option in trials(job, list(vary), pool) if not option.probe]
 
 
 def test_trials_keep_the_grid_while_fewer_steps_will_do_and_stay_small_on_each_node():

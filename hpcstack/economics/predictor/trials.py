@@ -1,27 +1,152 @@
-"""Which runs would most narrow a prediction."""
+"""Which runs would improve a prediction. `predict` lists them and `profile` runs them, by one criterion."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from hpcstack.economics.predictor.memory import Memory
+from hpcstack.economics.predictor.memory.variables import VARIED, Variables, own_ranges, same_value
 from hpcstack.economics.predictor.model import Model, fit, usable
 from hpcstack.economics.predictor.points import Array, Query
+from hpcstack.economics.predictor.setbacks import Setbacks
 from hpcstack.economics.runs import Run
+from hpcstack.economics.size_formula import names_in
 
 TIGHT = 1.3
 """The ratio of an interval's ends below which more runs are not asked for."""
+TIGHT_MEMORY = 1.3
+"""The same for the ratio of memory's 95th percentile to its median."""
 WORTHWHILE = 0.04
 """The share of a prediction's variance that a run must take away."""
 LEAP = 8
 """A trial is at most so many times the largest so far, since its time is a guess until then."""
 FEWEST = 4
+MOST_REPEATS = 3
+
+Mask = NDArray[np.bool_]
+
+
+class Trial(NamedTuple):
+    query: Query
+    params: Mapping[str, str] = MappingProxyType({})
+    probe: bool = False
+    """It changes a parameter to see the effect on memory, and is not chosen for what it says of time."""
 
 
 class Advice(NamedTuple):
-    trial: Query | None
+    trial: Trial | None
     reason: str
     more_would_help: bool
+
+
+class Gap(NamedTuple):
+    """Something that the runs leave open."""
+
+    subject: str
+    closed_by: Mask
+    """Of the candidates."""
+    preference: Array
+    """Of those, the highest is best."""
+
+
+class Gaps:
+    def __init__(
+        self,
+        model: Model,
+        runs: Sequence[Run],
+        target: Trial,
+        candidates: Sequence[Trial],
+        formula: str | None,
+    ) -> None:
+        self._model, self._target, self._candidates = model, target, candidates
+        self._runs, self._formula = runs, formula
+        queries = [target.query, *(trial.query for trial in candidates)]
+        self.covariance, forecast = model.covariance(queries), model.predict(queries)
+        self.seconds, self.high = forecast.seconds[1:], forecast.high[1:]
+        self.tight = bool(forecast.high[0] < TIGHT * forecast.low[0])
+        self.nodes = np.array([query.nodes for query in queries[1:]])
+        self.sizes = np.array([query.size or 1 for query in queries[1:]], dtype=float)
+
+        in_size = names_in(formula) if formula else []
+        self._alike = [
+            run
+            for run in runs
+            if run.outcome == "completed"
+            and run.size
+            and all(
+                name in run.params if name in in_size else same_value(run.params.get(name, value), value)
+                for name, value in target.params.items()
+            )
+        ]
+        whole = model.runs[0].model_copy(update={"params": dict(target.params)})
+        self._variables = Variables([whole], formula, set(in_size) & target.params.keys(), with_size=False)
+        self._logs = np.vstack([self._variables.at(trial.params, np.ones(1)) for trial in candidates])
+
+    def in_prediction(self) -> Iterator[Gap]:
+        """The criterion: more runs help if any of these can be closed."""
+        gaps = [*self._memory, self.time()]
+        return (gap for gap in gaps if gap.closed_by.any())
+
+    def for_other_questions(self) -> Iterator[Gap]:
+        """The job as written does not need these, but other parameters and node counts do."""
+        gaps = list(self._parameters(self._alike))
+        own = [run for run in self._model.runs if run.instance_type == self._target.query.instance_type]
+        if len({run.nodes for run in own}) == 1:
+            others = (self.nodes != own[0].nodes) & (self.sizes <= max(run.size or 1 for run in own))
+            plain = np.array([not trial.probe for trial in self._candidates])
+            gaps.append(
+                Gap("the effect of the node count", others & plain, np.log(self.sizes) + self.nodes / 1e9)
+            )
+        return (gap for gap in gaps if gap.closed_by.any())
+
+    def time(self) -> Gap:
+        gains, few = _gains(self.covariance), len(self._model.runs) < FEWEST
+        done = Counter((run.instance_type, run.nodes, run.size) for run in self._model.runs)
+        repeats = [done[query.instance_type, query.nodes, query.size] for query, *_ in self._candidates]
+        useful = (np.array(repeats) < MOST_REPEATS) & [not trial.probe for trial in self._candidates]
+        return Gap("time", useful & (few | ((gains >= WORTHWHILE) & (not self.tight))), gains)
+
+    @cached_property
+    def _memory(self) -> list[Gap]:
+        found = Memory(self._runs, self._formula).predict([self._target.query], self._target.params)
+        if np.isnan(found.bound[0]) or found.high[0] <= TIGHT_MEMORY * found.peak[0]:
+            return []
+        runs, variables = [run for run in self._alike if run.memory_bytes], self._variables
+        nodes, sizes = np.array([run.nodes for run in runs]), np.array([run.size or 1 for run in runs])
+        steps = np.array([variables.counts_steps(name) for name in variables.names], dtype=bool)
+        data = np.log(self.sizes) - self._logs[:, steps].sum(axis=1)
+        measured = np.log(sizes) - variables.of(runs)[:, steps].sum(axis=1)
+        most, cheap = measured.max(initial=-np.inf), -np.log(self.sizes) / 1e3
+        # A run at the full size would risk the very kill that it is meant to foresee.
+        smaller = self.sizes < (self._target.query.size or 1)
+        gaps = [Gap("memory", data >= most + VARIED, data + cheap + self.nodes / 1e9)]
+        gaps += [gap._replace(subject="memory") for gap in self._parameters(runs)]
+        if len(counts := set(nodes[measured > most - VARIED])) == 1:
+            gaps.append(Gap("memory", (data > most - VARIED) & (self.nodes != counts.pop()), cheap))
+        if len(runs) and not any((gap.closed_by & smaller).any() for gap in gaps):
+            longer = (data > most - VARIED) & (self.sizes >= 2 * sizes.max())
+            gaps.append(Gap("memory", longer & steps.any(), -cheap))
+        return [gap._replace(closed_by=gap.closed_by & smaller) for gap in gaps]
+
+    def _parameters(self, runs: Sequence[Run]) -> Iterator[Gap]:
+        """Each that never varied, or only with others."""
+        if not runs or len(self._variables.names) < 2:
+            return
+        logs = np.unique(self._variables.of(runs), axis=0)
+        if np.isnan(logs).any() or (before := own_ranges(logs)).min() >= VARIED:
+            return
+        after = np.array([own_ranges(np.vstack([logs, row])) for row in self._logs])
+        usual = np.array([sum(run.nodes == count for run in runs) for count in self.nodes]) / len(runs)
+        for place, name in enumerate(self._variables.names):
+            if before[place] < VARIED:
+                # The most is learnt beside a run that differs in nothing else.
+                nearest = abs(self._logs[:, None] - logs).sum(axis=2).min(axis=1)
+                yield Gap(f"the effect of `{name}`", after[:, place] >= VARIED, usual / 10 - nearest)
 
 
 def _gains(covariance: Array) -> Array:
@@ -29,70 +154,103 @@ def _gains(covariance: Array) -> Array:
     return np.asarray(covariance[0, 1:] ** 2 / (np.diag(covariance)[1:] * covariance[0, 0] + 1e-12))
 
 
-def runs_to_add(model: Model, target: Query, most: int = 3) -> list[Query]:
-    """Runs on the target's type, each chosen as if those before it were known."""
-    forecast = model.predict([target])
-    if forecast.high[0] < TIGHT * forecast.low[0] and len(model.runs) >= FEWEST:
-        return []
+def scaled_runs(target: Query, beyond_runs: bool) -> list[Trial]:
+    """The target on fewer nodes, and at smaller sizes if its own is beyond the runs."""
     per_node = max(1, target.ranks // target.nodes)
     sizes = [target.size]
-    if target.size and forecast.size_reach[0] > 1:
+    if target.size and beyond_runs:
         sizes = [target.size / part for part in (4, 8, 16, 64, 256)]
     counts = sorted({1, *(max(1, target.nodes // part) for part in (1, 2, 4))})
     options = [target._replace(size=s, nodes=n, ranks=n * per_node) for s in sizes for n in counts]
-    options = [option for option in options if option != target] or options
-    spent = model.predict(options).seconds * [option.nodes for option in options]
-    covariance, chosen = model.covariance([target, *options]), []
-    for _ in range(most):
+    return list(map(Trial, [option for option in options if option != target] or options))
+
+
+def runs_to_add(
+    model: Model,
+    runs: Sequence[Run],
+    target: Trial,
+    candidates: Sequence[Trial],
+    formula: str | None = None,
+    most: int = 3,
+) -> list[tuple[Trial, str]]:
+    """Each with what it is for, `memory` or `time`. Those for time are chosen as if the others were known."""
+    if not candidates:
+        return []
+    gaps, chosen = Gaps(model, runs, target, candidates, formula), {}
+    found = list(gaps.in_prediction())
+    for gap in found[:1]:
+        if gap.subject == "memory":
+            chosen[int(np.where(gap.closed_by, gap.preference, -np.inf).argmax())] = gap.subject
+    useful, covariance = gaps.time().closed_by, gaps.covariance
+    while len(chosen) < most:
         gains = _gains(covariance)
-        if gains.max() < WORTHWHILE:
+        useful[list(chosen)] = False
+        if not (left := useful & (gains >= WORTHWHILE)).any():
             break
-        best = int(np.where(gains < WORTHWHILE, 0, gains / spent**0.25).argmax())
-        chosen.append(options[best])
+        best = int(np.where(left, gains / (gaps.seconds * gaps.nodes) ** 0.25, -1).argmax())
+        chosen[best] = "time"
         column = covariance[:, best + 1]
         covariance = covariance - np.outer(column, column) / column[best + 1]
-    return chosen
+    return [(candidates[place], subject) for place, subject in chosen.items()]
 
 
 def next_trial(
     runs: Sequence[Run],
-    target: Query,
-    candidates: Sequence[Query],
+    target: Trial,
+    candidates: Sequence[Trial],
     budget: float,
     charge: Callable[[Query, float], float] = lambda _, seconds: seconds,
+    formula: str | None = None,
 ) -> Advice:
     """The candidate to run next, if any. `charge` is what a trial would use of the remaining `budget`."""
     if not candidates:
-        return Advice(None, "There is no smaller run to try.", False)
-    runs = [run for run in usable(runs) if (run.size is None) == (target.size is None)]
-    if not any(run.instance_type == target.instance_type for run in runs):
-        first = min(candidates, key=lambda q: (q.size or 0, abs(q.nodes - target.nodes)))
-        if budget <= 0 or charge(first, 0) > budget:
-            return Advice(None, "The budget does not cover one trial.", True)
-        return Advice(first, "The smallest trial shows what starting the job takes.", True)
-
-    model = fit(runs)
-    forecast = model.predict([target, *candidates])
-    gains = _gains(model.covariance([target, *candidates]))
-    few = len(runs) < FEWEST
-    useful = gains >= (0 if few else WORTHWHILE)
-    if not useful.any():
-        return Advice(None, "More trials this small would hardly narrow the prediction.", False)
-    if not few and forecast.high[0] < TIGHT * forecast.low[0]:
-        return Advice(None, "The prediction is about as narrow as small trials can make it.", False)
+        return Advice(None, "There is no smaller run left to try.", False)
+    own = [run for run in runs if run.instance_type == target.query.instance_type]
+    # A trial like one that the budget cut short is tried again only with much more time.
+    setbacks = Setbacks([run for run in own if run.outcome in ("completed", "timeout")], formula)
+    least = np.array([2 * setbacks.least_seconds(trial.query) for trial in candidates])
 
     def charges(seconds: Array) -> Array:
-        return np.array([charge(q, float(s)) for q, s in zip(candidates, seconds[1:], strict=True)])
+        longest = np.maximum(seconds, least).tolist()
+        return np.array([charge(trial.query, s) for trial, s in zip(candidates, longest, strict=True)])
 
-    sizes = np.array([query.size or 1 for query in candidates])
-    near = sizes <= max(LEAP * max(run.size or 1 for run in runs), sizes.min())
-    possible = near & (charges(forecast.high) <= budget)
-    # A step towards a trial that is useful, but too far off to risk yet.
-    ahead = (useful & ~near & (charges(forecast.seconds) <= budget)).any()
-    possible &= useful | (ahead & (sizes == sizes[near].max()))
-    if not possible.any():
-        return Advice(None, "The budget is spent, and longer trials would narrow the prediction.", True)
-    # No one trial should take all that is left, or an accident in it could not be found out.
-    worth = gains / (1 + 2 * charges(forecast.seconds) / max(budget, 1e-12))
-    best = int(np.where(possible, worth, -1).argmax())
-    return Advice(candidates[best], f"It should take {gains[best]:.0%} off the prediction's variance.", True)
+    good = [run for run in usable(runs) if (run.size is None) == (target.query.size is None)]
+    if not any(run.instance_type == target.query.instance_type for run in good):
+        within = [
+            t for t, cost in zip(candidates, charges(least), strict=True) if budget > 0 and cost <= budget
+        ]
+        if not within:
+            return Advice(None, "The budget does not cover one trial.", True)
+        first = min(
+            within, key=lambda t: (t.probe, t.query.size or 0, abs(t.query.nodes - target.query.nodes))
+        )
+        return Advice(first, "The smallest trial shows what starting the job takes.", True)
+
+    gaps = Gaps(fit(good), runs, target, candidates, formula)
+    # Parameters go before time, so that the time is judged with their trials among the runs.
+    open_gaps = sorted([*gaps.in_prediction(), *gaps.for_other_questions()], key=_urgency)
+    if not open_gaps:
+        if gaps.tight:
+            return Advice(None, "The prediction is about as narrow as small trials can make it.", False)
+        return Advice(None, "More trials this small would hardly narrow the prediction.", False)
+
+    top = max(run.size or 1 for run in good)
+    near = gaps.sizes <= max(LEAP * top, gaps.sizes[gaps.sizes > top].min(initial=np.inf))
+    possible, expected = near & (charges(gaps.high) <= budget), charges(gaps.seconds)
+    stride = (gaps.sizes > top) & (gaps.sizes == gaps.sizes[near].max())
+    for gap in open_gaps:
+        # A step towards a trial that is useful, but too far off to risk yet.
+        ahead = (gap.closed_by & ~near & (expected <= budget)).any()
+        if (choices := possible & (gap.closed_by | (ahead & stride))).any():
+            worth = gap.preference
+            if gap.subject == "time":
+                # No one trial should take all that is left, or an accident in it could not be found out.
+                worth = worth / (1 + 2 * expected / max(budget, 1e-12))
+            best = int(np.where(choices, worth, -np.inf).argmax())
+            return Advice(candidates[best], f"It is to learn about {gap.subject}.", True)
+    subjects = " and ".join(dict.fromkeys(gap.subject for gap in open_gaps))
+    return Advice(None, f"The budget is spent, and more trials would tell more about {subjects}.", True)
+
+
+def _urgency(gap: Gap) -> int:
+    return {"memory": 0, "time": 2, "the effect of the node count": 3}.get(gap.subject, 1)

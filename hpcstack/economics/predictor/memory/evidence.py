@@ -1,6 +1,5 @@
 """What a set of runs says of the memory of others, and where it says nothing."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
@@ -8,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hpcstack.economics.predictor.memory.growth import Growth, Prior, Setups
+from hpcstack.economics.predictor.memory.growth import NOISE, Growth, Prior, Setups
 from hpcstack.economics.predictor.memory.variables import SIZE, VARIED, Variables, own_ranges
 from hpcstack.economics.predictor.points import Array
 from hpcstack.economics.runs import Run
@@ -152,12 +151,16 @@ class Evidence:
         for place, name in enumerate(self.variables.names):
             if self._fixed[place] or self.growth.seen[place]:
                 continue
-            beyond = logs[:, place] > self._runs.logs[:, place].max() + math.log(2)
+            reach = np.exp((logs[:, place] - self._runs.logs[:, place].max()).clip(0, 100))
+            beyond = reach > 2
             shown, hidden = listed([name]), "its growth may hide under what the program needs at any size"
             wide = laws_differ & self.growth.possible[place]
             if self.variables.powers[name] > 1.2:
                 reason = f"The runs are too small to show how memory grows with {shown}: {hidden}."
-                found.doubt(beyond & wide, f"{reason} A larger run would tell.")
+                # The side of a grid is all but sure to drive memory, by as much as the noise leaves room for.
+                unclear = beyond & (wide | (NOISE * reach > 1))
+                found.high[unclear] = np.maximum(found.high, found.peak * (1 + NOISE * reach))[unclear]
+                found.doubt(unclear, f"{reason} A larger run would tell.")
             flat = f"Memory was not seen to grow with {shown}"
             found.assume(beyond & wide, f"{flat}, but {hidden}. A larger run would tell.")
             found.assume(beyond & ~wide, f"{flat}, so it is taken not to.")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hpcstack.economics.figures import gibibytes
 from hpcstack.economics.predictor.memory.evidence import MARGIN, POOR_FIT, Estimate, Evidence, listed
 from hpcstack.economics.predictor.memory.kills import Kill, kills_in
+from hpcstack.economics.predictor.memory.node import NOT_RECORDED, NodeMemory
 from hpcstack.economics.predictor.memory.variables import Variables, same_value
 from hpcstack.economics.predictor.points import Array, Query
 from hpcstack.economics.runs import Run
@@ -16,8 +17,6 @@ from hpcstack.economics.size_formula import names_in, size_of
 from hpcstack.economics.speeds import catalog_type
 from hpcstack.errors import HpcstackError
 from hpcstack.spec.values import GIB
-
-NOT_RECORDED = "No run recorded its memory."
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,18 @@ class MemoryForecast:
     """Why the peak is unknown, as a sentence, or None."""
     ran_out: NDArray[np.bool_]
     """Whether a run that was no larger ran out of memory on the same type."""
-    assumptions: tuple[str, ...] = ()
-    """What the known figures take on trust, as sentences."""
+    assumptions: dict[str, NDArray[np.bool_]]
+    """What known figures take on trust: each sentence, and the queries that it is about."""
 
     @property
     def unknown(self) -> str | None:
         """The first of the reasons."""
         return next(filter(None, self.reasons), None)
+
+    def at(self, place: int) -> NodeMemory:
+        peak, high, bound = (float(values[place]) for values in (self.peak, self.high, self.bound))
+        notes = tuple(sentence for sentence, own in self.assumptions.items() if own[place])
+        return NodeMemory(peak, high, bound, self.reasons[place], bool(self.ran_out[place]), notes)
 
 
 class Memory:
@@ -70,13 +74,14 @@ class Memory:
             _heed(found, kill, covered > 0, times)
             ran_out |= (covered[index] > 0) & [q.instance_type == kill.run.instance_type for q in queries]
         unknown = found.reasons.astype(bool)
+        assumed = {sentence: own & ~unknown for sentence, own in found.assumptions.items()}
         return MemoryForecast(
             np.where(unknown, np.nan, found.peak)[index],
             np.where(unknown, np.nan, found.high)[index],
             found.high[index],
             found.reasons[index],
             ran_out,
-            tuple(sentence for sentence, own in found.assumptions.items() if (own & ~unknown).any()),
+            {sentence: own[index] for sentence, own in assumed.items() if own.any()},
         )
 
     def _size_of(self, params: Mapping[str, str]) -> float:

@@ -1,7 +1,6 @@
 """A job's parameters as the numbers that its memory may depend on."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
@@ -9,16 +8,13 @@ import numpy as np
 
 from hpcstack.economics.predictor.points import Array
 from hpcstack.economics.runs import Run
-from hpcstack.economics.size_formula import names_in, size_of
+from hpcstack.economics.size_formula import named_as_steps, names_in, size_of
 from hpcstack.errors import HpcstackError
 
 SIZE = "the size"
 """Stands for the parameters of `size` where their values are not known. No parameter has this name."""
 VARIED = math.log(1.4)
 """The least range over which a variable's effect can be told from noise."""
-_STEP_NAME = re.compile(
-    r"(?i)step|iter|sweep|epoch|cycle|round|repeat|loop|duration|time|^(n?reps?|nt|t_?(end|max|final)|dt)$"
-)
 
 
 class Variables:
@@ -79,7 +75,7 @@ class Variables:
         """By its name, or as the plain factor in a size such as `n**3 * k`."""
         if name == SIZE or self.powers[name] > 1.2:
             return False
-        if _STEP_NAME.search(name):
+        if named_as_steps(name):
             return True
         others = [other for other in self.names if other not in (name, SIZE) and self.powers[other]]
         return bool(self.powers[name] and others) and all(self.powers[other] > 1.2 for other in others)
