@@ -18,12 +18,14 @@ from pathlib import Path
 from support import HPCSTACK, paired_ratio, verdict
 
 from hpcstack.cli.place_output import document
+from hpcstack.economics.placement.assurance import place_surely, risks
 from hpcstack.economics.placement.board import Board
 from hpcstack.economics.placement.model import NEVER, Plan
 from hpcstack.economics.placement.search import place
 from hpcstack.jobs.batch.fleet import fleet_of
+from hpcstack.jobs.batch.forecasts import Forecaster
 from hpcstack.jobs.batch.loading import load_batch
-from hpcstack.jobs.batch.tasks import Forecaster, make_batch
+from hpcstack.jobs.batch.tasks import make_batch
 from hpcstack.jobs.run_files import read_runs
 from hpcstack.spec.models import Spec
 
@@ -48,8 +50,10 @@ def planned(folder, batch, specs, forecaster=None):
     (folder / "batch.yaml").write_text(json.dumps({"version": 1, **batch}))
     specs = {spec["name"]: Spec.model_validate(spec) for spec in specs}
     loaded = load_batch(folder / "batch.yaml", specs)
-    plan = place(make_batch(loaded, specs, fleet_of(loaded.settings, specs), forecaster or Forecaster(list)))
-    return plan, loaded.items, document(plan, loaded.items, [], None)
+    plan, found = place_surely(
+        make_batch(loaded, specs, fleet_of(loaded.settings, specs), forecaster or Forecaster(list))
+    )
+    return plan, loaded.items, document(plan, found, loaded.items, [])
 
 
 def cpus_of(instance_type):
@@ -174,7 +178,7 @@ def on_trace(data, folder):
     )
     for patient, title in ((True, "if it would miss its deadline"), (False, "if it cannot start at once")):
         usual = first_come(plan, patient)
-        broken = list(checker.faults(plan.batch, document(usual, items, [], None)))
+        broken = list(checker.faults(plan.batch, document(usual, risks(usual), items, [])))
         shares, ceilings = (sum(word in fault for fault in broken) for word in ("share", "ceiling"))
         print(
             f"  first come, bursting {title}: ${usual.cost_usd:,.0f}, "

@@ -1,4 +1,4 @@
-"""The speed and memory of `recommend` over a complete catalog, beside importing statsmodels.api.
+"""The speed and memory of `recommend` over the whole catalog, beside importing statsmodels.api.
 
 Usage: python benchmarks/recommend.py DATA, where DATA holds catalog/ and runs/
 """
@@ -8,9 +8,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from complete_catalog import install
 from offline import interleaved, run
 
+from hpcstack.catalog import load_table, providers
 from hpcstack.catalog.scores import read_scores, save_scores
 
 HPCSTACK = (sys.executable, "-m", "hpcstack")
@@ -18,7 +18,8 @@ HPCSTACK = (sys.executable, "-m", "hpcstack")
 
 def main(data: Path, home: Path) -> bool:
     os.environ["XDG_DATA_HOME"] = str(home / ".local/share")
-    types, prices = install(data / "catalog")
+    machines = [machine for name in providers() for machine in load_table(name).types()]
+    types, prices = len(machines), sum(len(one.prices) + len(one.spot_prices) for one in machines)
     print(f"The catalog has {types:,} types and {prices:,} prices.")
     job = ("--runs", data / "runs/npb_gcp.csv", "--app", "npb-bt", "--size", "2.65e11")
     search = ("--deadline", "2h", "--arch", "any", "--nodes", "1-256")

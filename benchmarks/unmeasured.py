@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-from complete_catalog import install
 
 from hpcstack.catalog.scores import Scores, read_scores
 from hpcstack.economics.predictor import Query, fit
@@ -71,7 +70,6 @@ def score(title: str, runs: list[Run], split: Split, scores: Scores) -> None:
 
 
 def main(data: Path) -> None:
-    install(data / "catalog")
     scores = read_scores(data / "catalog/benchmarks.csv", ["passmark_float", "passmark_mem_threaded"])
     npb, heat = read_runs(data / "runs/npb_gcp.csv"), read_runs(data / "runs/hpcac_heat.csv")
     score("NPB, one size of machine left out", npb, each_size, scores)

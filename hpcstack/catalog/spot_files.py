@@ -9,14 +9,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from hpcstack.catalog import cells
+from hpcstack.catalog import cells, load_table, providers
 from hpcstack.catalog.cells import BadCell, key
 from hpcstack.errors import HpcstackError
 from hpcstack.spec.problems import InvalidFile, nearest
 from hpcstack.spec.values import shown
 
 MAX_BYTES = 100 * 10**6
-_MARKET = {"instance_type": "instancetype type machinetype", "zone": "availabilityzone zone az"}
+_MARKET = {
+    "instance_type": "instancetype type machinetype instance armskuname sku vmsize",
+    "zone": "availabilityzone zone az availabilityzoneid zoneid",
+    "region": "region regioncode regionname armregionname location",
+}
 _HISTORY = {
     "time": "timestamp time datetime date",
     "price": "spotprice price usdperhour",
@@ -37,6 +41,7 @@ class PriceChange(NamedTuple):
     instance_type: str = ""
     zone: str = ""
     product: str = ""
+    region: str = ""
 
 
 class Lifetime(NamedTuple):
@@ -45,13 +50,14 @@ class Lifetime(NamedTuple):
     """False if its owner ended it or it still runs, so that it would have lived longer."""
     instance_type: str = ""
     zone: str = ""
+    region: str = ""
 
 
 Row = TypeVar("Row", PriceChange, Lifetime)
 
 
 def select(rows: list[Row], field: str, wanted: str | None) -> list[Row]:
-    """The rows of one type or zone. A file without that column is all about the one wanted."""
+    """The rows of one type, zone or region. A file without that column is all about the one wanted."""
     names = {getattr(row, field) for row in rows}
     if not wanted or names == {""}:
         return rows
@@ -60,6 +66,18 @@ def select(rows: list[Row], field: str, wanted: str | None) -> list[Row]:
         hint = f"Did you mean {near}?" if near else f"There are rows for {', '.join(sorted(names)[:8])}."
         raise HpcstackError(f"No row is for {shown(wanted)}.", hint)
     return [row for row in rows if getattr(row, field) == wanted.lower()]
+
+
+def region_of(zone: str | None) -> str | None:
+    regions = (region for provider in providers() for region in load_table(provider).regions)
+    within = (region for region in regions if zone and zone.lower().startswith(region))
+    return max(within, key=len, default=None)
+
+
+def in_region(rows: list[Row], region: str | None) -> list[Row]:
+    """Those of one region, each with its name. A row's zone tells it where no column does."""
+    regions = {zone: region_of(zone) or "" for zone in {row.zone for row in rows}}
+    return select([row._replace(region=row.region or regions[row.zone]) for row in rows], "region", region)
 
 
 def read_history(path: Path) -> list[PriceChange]:
@@ -77,7 +95,7 @@ def read_history(path: Path) -> list[PriceChange]:
 
 def price_changes(entries: Iterable[Mapping[str, Any]], source: str) -> list[PriceChange]:
     """From the entries of EC2's SpotPriceHistory."""
-    names = ("Timestamp", "SpotPrice", "ProductDescription", "InstanceType", "AvailabilityZone")
+    names = ("Timestamp", "SpotPrice", "ProductDescription", "InstanceType", "AvailabilityZone", "Region")
     changes = []
     for number, entry in enumerate(entries, 1):
         row = {column: str(entry.get(name) or "") for column, name in zip(_HISTORY, names, strict=True)}
@@ -179,7 +197,9 @@ def _price_change(row: dict[str, str], marks: str) -> PriceChange:
     if not 2000 <= when.year < 9999:
         when = cells.moment("time", row["time"])
     time = round(when.replace(tzinfo=when.tzinfo or UTC).timestamp())
-    return PriceChange(float(time), usd, *(row[c].lower() for c in ("instance_type", "zone", "product")))
+    return PriceChange(
+        float(time), usd, *(row[c].lower() for c in ("instance_type", "zone", "product", "region"))
+    )
 
 
 def _lifetime(row: dict[str, str], marks: str) -> Lifetime:
@@ -191,4 +211,4 @@ def _lifetime(row: dict[str, str], marks: str) -> Lifetime:
     if interrupted is None:
         hint = "Write 1 if the cloud took the node, and 0 if you ended it or it still runs."
         raise BadCell("interrupted", f"{shown(row['interrupted'])} is neither 1 nor 0.", hint)
-    return Lifetime(seconds, interrupted, row["instance_type"].lower(), row["zone"].lower())
+    return Lifetime(seconds, interrupted, *(row[column].lower() for column in _MARKET))

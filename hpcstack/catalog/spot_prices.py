@@ -8,8 +8,8 @@ from hpcstack.catalog.machine import MachineType
 from hpcstack.catalog.table import Table, load_table
 
 STALE_DAYS = 180
-FREAK_FACTOR = 2.5
-"""How many times higher or lower than is usual a spot price must be to count as a freak."""
+FREAK_FACTOR = 2
+"""How many times lower than is usual a spot price must be to count as a freak."""
 _LEAST_PEERS = 3
 
 
@@ -31,14 +31,14 @@ def spot_doubt(provider: str, machine: MachineType, region: str) -> str | None:
 
 
 def usual_share_of_freak(table: Table, machine: MachineType, region: str) -> tuple[float, str] | None:
-    """The share of the on-demand price from which the spot price stands far out, and whose share that is."""
+    """The share of the on-demand price far below which the spot price lies, and whose share that is."""
     shares = _shares(machine)
     if region not in shares:
         return None
     own = shares.pop(region)
     sizes = [share for name, share in family_shares(table, machine.family, region) if name != machine.name]
     for peers, whose in ((sizes, "its family"), (list(shares.values()), "this type elsewhere")):
-        if len(peers) >= _LEAST_PEERS and not 1 / FREAK_FACTOR <= own / median(peers) <= FREAK_FACTOR:
+        if len(peers) >= _LEAST_PEERS and own < median(peers) / FREAK_FACTOR:
             return median(peers), whose
     return None
 

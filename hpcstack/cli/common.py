@@ -44,6 +44,11 @@ Host = Annotated[
         "--host", envvar="HPCSTACK_HOST", metavar="[USER@]HEAD", help="Use only SSH: no spec or state."
     ),
 ]
+JobPool = Annotated[str | None, typer.Option("--pool", metavar="NAME", help="In place of the job's.")]
+JobNodes = Annotated[int | None, typer.Option("--nodes", min=1, max=10**6, help="In place of the job's.")]
+JobRanks = Annotated[
+    int | None, typer.Option("--ranks-per-node", min=1, max=65_535, help="In place of the job's.")
+]
 Params = Annotated[
     list[str] | None,
     typer.Option("--param", "-p", metavar="NAME=VALUE", help="Override a parameter. May be repeated."),

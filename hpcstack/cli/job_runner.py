@@ -10,7 +10,7 @@ from hpcstack.cluster.access import Connection
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs import containers
 from hpcstack.jobs.head import Head
-from hpcstack.jobs.loading import load_sweep
+from hpcstack.jobs.loading import AS_WRITTEN, Shape, load_sweep
 from hpcstack.jobs.models import Job
 from hpcstack.jobs.record import Record
 from hpcstack.jobs.request import make_request
@@ -31,6 +31,7 @@ class JobRunner:
         shown: JobOutput,
         scaled_down: bool = False,
         as_sent: Callable[[Job], Job] = lambda job: job,
+        shape: Shape = AS_WRITTEN,
     ) -> None:
         """A job that will be `scaled_down` may ask for more nodes than the pool has.
 
@@ -48,7 +49,7 @@ class JobRunner:
             asked = job.model_copy(update={"nodes": 1}) if scaled_down else as_sent(job)
             return check_cluster(asked, cluster.spec, self.pools)
 
-        loaded = load_sweep(file, overrides, rules)
+        loaded = load_sweep(file, overrides, rules, shape)
         print_problems(loaded.warnings)
         self.file, self.spec, self.job, self.shown = file, cluster.spec, loaded.value, shown
         self.sent: list[Record] = []

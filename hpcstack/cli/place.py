@@ -10,7 +10,7 @@ import typer
 from hpcstack.cli import common
 from hpcstack.cli.common import DEFAULT_SPEC, Json, Local, User, Yes
 from hpcstack.cli.spot_market import NodeMtbi
-from hpcstack.cli.workload import RunsFile
+from hpcstack.cli.workload import RunsFile, runs_in
 from hpcstack.errors import HpcstackError
 
 if TYPE_CHECKING:
@@ -55,17 +55,20 @@ def place(
     from dataclasses import replace
 
     from hpcstack.cli import place_output
-    from hpcstack.economics.placement import search
+    from hpcstack.cli.place_trials import trials_for
+    from hpcstack.economics.placement.assurance import place_surely
     from hpcstack.jobs.batch.fleet import fleet_of
-    from hpcstack.jobs.batch.tasks import Forecaster, make_batch
+    from hpcstack.jobs.batch.forecasts import Forecaster
+    from hpcstack.jobs.batch.tasks import make_batch
 
     fleet = fleet_of(loaded.settings, specs, _ttl_left(specs, paths, local) if submit else None)
     forecaster = Forecaster(lambda: _runs(runs_file, list(paths.values()), local, user))
     batch = make_batch(loaded, specs, fleet, forecaster, node_mtbi)
     if objective:
         batch = replace(batch, objective="cost" if objective == "cost" else "finish")
-    plan = search.place(batch)
-    document = place_output.document(plan, loaded.items, fleet.notes, node_mtbi)
+    plan, risks = place_surely(batch)
+    document = place_output.document(plan, risks, loaded.items, fleet.notes)
+    document["trials"] = trials_for(plan, loaded, paths)
     if submit or not as_json:
         place_output.print_plan(document, explain, common.console(as_json))
     failed = False
@@ -89,11 +92,10 @@ def _ttl_left(specs: "dict[str, Spec]", paths: dict[str, Path], local: bool) -> 
 
 
 def _runs(runs_file: Path | None, files: list[Path], local: bool, user: str | None) -> "list[Run]":
-    from hpcstack.jobs.run_files import read_runs
     from hpcstack.jobs.store import load_runs
 
     if runs_file:
-        return read_runs(runs_file)
+        return runs_in(runs_file)
     for file in files:
         common.sync_runs(file, local, user)
     return load_runs()

@@ -1,7 +1,7 @@
 """A placement as JSON, and as tables."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -9,16 +9,20 @@ from rich.console import Console
 from hpcstack.cli.common import counted
 from hpcstack.cli.cost import plain_table
 from hpcstack.economics.figures import duration, money
-from hpcstack.economics.job_cost import Terms
+from hpcstack.economics.placement.assurance import Risk
 from hpcstack.economics.placement.model import NEVER, Plan
 from hpcstack.economics.placement.reasons import explain
 from hpcstack.economics.placement.sequence import in_order
+from hpcstack.economics.spot.reclaims import Reclaims
 from hpcstack.jobs.batch.loading import Item
 
 _MOST_ROWS = 40
+_MOST_TRIALS = 5
 
 
-def document(plan: Plan, items: Sequence[Item], notes: list[str], node_mtbi: float | None) -> dict[str, Any]:
+def document(
+    plan: Plan, risks: Mapping[int, Risk], items: Sequence[Item], notes: list[str]
+) -> dict[str, Any]:
     batch, reasons = plan.batch, explain(plan)
 
     def about(at: int) -> dict[str, Any]:
@@ -48,6 +52,8 @@ def document(plan: Plan, items: Sequence[Item], notes: list[str], node_mtbi: flo
             "seconds": slot.option.seconds,
             "finish_seconds": slot.finish,
             "guaranteed_seconds": plan.promises[slot.task].finish if slot.task in plan.promises else None,
+            "miss_probability": round(risks[slot.task].miss, 4),
+            "memory_bytes": slot.option.nodes * slot.option.site.memory,
             "basis": slot.option.basis,
             "cost_usd": round(slot.usd, 6),
             "egress_usd": round(slot.option.data_usd, 6),
@@ -62,19 +68,19 @@ def document(plan: Plan, items: Sequence[Item], notes: list[str], node_mtbi: flo
         "lower_bound": round(min(plan.bound, plan.cost_usd if by_cost else plan.finish), 6),
         "placed": placed,
         "left_out": [about(at) for at in range(len(items)) if at not in plan.slots],
-        "notes": [*notes, *_notes(plan, items, node_mtbi)],
+        "notes": [*notes, *_notes(plan, items)],
     }
 
 
-def _notes(plan: Plan, items: Sequence[Item], node_mtbi: float | None) -> Iterator[str]:
+def _notes(plan: Plan, items: Sequence[Item]) -> Iterator[str]:
     batch, options = plan.batch, [slot.option for slot in plan.slots.values()]
     for name in sorted({option.site.cluster for option in options if option.elastic}):
         yield f"{name} grows only while `hpcstack watch` runs for it."
-    on_spot = [items[at].job for at, slot in plan.slots.items() if slot.option.site.spot]
-    if on_spot:
-        yield f"{Terms(node_mtbi=node_mtbi).reclaims} Times and costs on spot include the work that is lost."
-    if bare := sum(1 for job in on_spot if job and not job.recovery):
-        yield f"Without `recovery`, an interrupted job is not started again: {counted(bare, 'job')} on spot."
+    on_spot = {slot.option.site.name: slot for slot in plan.slots.values() if slot.option.site.spot}
+    for name, slot in sorted(on_spot.items()):
+        given, option = batch.tasks[slot.task].demand.node_mtbi, slot.option
+        reclaims = Reclaims(given, "as given") if given else option.site.reclaims.for_job(option.time.median)
+        yield f"{name}: {reclaims} Times and costs include the work that is lost."
     if limited := sum(option.basis == "time-limit" for option in options):
         yield f"For lack of runs, time_limit stands for the time of {counted(limited, 'job')}."
     if unseen := sum(option.basis in ("scores", "hardware", "guess") for option in options):
@@ -90,14 +96,13 @@ def _notes(plan: Plan, items: Sequence[Item], node_mtbi: float | None) -> Iterat
 def print_plan(plan: dict[str, Any], everything: bool, out: Console) -> None:
     placed, left_out = plan["placed"], plan["left_out"]
     if placed and (everything or len(placed) <= _MOST_ROWS):
-        table = plain_table("Job", "Client", "Pool", ">Nodes", ">Start", ">Finish", ">Cost", "Why")
+        table = plain_table("Job", "Client", "Pool", ">Nodes", ">Start", ">Finish", ">Miss", ">Cost", "Why")
         for job in placed:
             times = (duration(job[key]) for key in ("start_seconds", "finish_seconds"))
             why = "\n".join([job["reason"], *(_elsewhere(job) if everything else ())])
             where = f"{job['cluster']}/{job['pool']}"
-            table.add_row(
-                job["name"], job["client"], where, str(job["nodes"]), *times, money(job["cost_usd"]), why
-            )
+            figures = *times, f"{job['miss_probability']:.1%}", money(job["cost_usd"])
+            table.add_row(job["name"], job["client"], where, str(job["nodes"]), *figures, why)
         out.print(table, "", sep="\n")
     elif placed:
         _print_pools(placed, out)
@@ -119,6 +124,10 @@ def print_plan(plan: dict[str, Any], everything: bool, out: Console) -> None:
         summary += f". No plan for them {best}" * (bound > 0)
     summary += f". Left out, though not optional: {required:,}" * (required > 0)
     out.print(f"{summary}.", style="bold yellow" if required else "bold green")
+    for trial in plan["trials"][: None if everything else _MOST_TRIALS]:
+        where, usd = f"{trial['cluster']}/{trial['pool']}", money(trial["trial_cost_usd"])
+        out.print(f"{trial['name']} may do better on {where}. A trial costs at most {usd}:")
+        out.print(f"  {trial['command']}", soft_wrap=True)
     for note in plan["notes"]:
         out.print(note, style="dim")
 

@@ -84,6 +84,7 @@ def plan_json(planned: "Plan") -> dict[str, Any]:
         "hourly_usd": planned.price.hourly_usd,
         "max_hourly_usd": (planned.price.most or planned.price).hourly_usd,
         "hourly_usd_before": planned.price_before.hourly_usd if planned.price_before else 0.0,
+        "budget_warning": planned.price.budget_warning,
         "notes": list(planned.notes),
     }
 
@@ -161,6 +162,8 @@ def plan_markdown(planned: "Plan") -> str:
             if price
         ]
         blocks.append("\n".join(["| Price | Hour | Month |", "|---|--:|--:|", *rows]))
+    if planned.price.budget_warning:
+        blocks.append(f"**Warning:** {_escaped(planned.price.budget_warning)}")
     for title, lines in _sections(planned).items():
         blocks += [f"**{title}**", "\n".join(f"- {_escaped(line)}" for line in lines)]
     return "\n\n".join(blocks)

@@ -11,6 +11,9 @@ import typer
 from hpcstack.cli.common import (
     DEFAULT_SPEC,
     Host,
+    JobNodes,
+    JobPool,
+    JobRanks,
     Json,
     Local,
     Params,
@@ -54,6 +57,9 @@ def profile(
         list[str] | None, typer.Option(metavar="NAME", help="The parameter to scale down. May be repeated.")
     ] = None,
     param: Params = None,
+    pool: JobPool = None,
+    nodes: JobNodes = None,
+    ranks_per_node: JobRanks = None,
     yes: Yes = False,
     file: SpecFile = DEFAULT_SPEC,
     local: Local = False,
@@ -63,11 +69,19 @@ def profile(
 ) -> None:
     """Run a few small trials of a job, so that its time and cost can be predicted."""
     from hpcstack.cli.job_runner import JobRunner
+    from hpcstack.jobs.loading import Shape
 
     seconds, usd = _limits(budget or ["10m"])
     shown = JobOutput(cluster_flags(file, local, user, host), as_json)
     reach = partial(connect, file, local, user=user, host=host)
-    runner = JobRunner(job_file, parse_params(param), reach, shown, scaled_down=True)
+    runner = JobRunner(
+        job_file,
+        parse_params(param),
+        reach,
+        shown,
+        scaled_down=True,
+        shape=Shape(pool, nodes, ranks_per_node),
+    )
 
     from hpcstack.cli.profiling import Profiler  # It brings statsmodels, which a mistake need not wait for.
 

@@ -1,6 +1,8 @@
 """`hpcstack recommend`"""
 
 import re
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -46,6 +48,10 @@ def _share(text: str) -> float:
     return share
 
 
+def _data_gib(text: str) -> float:
+    return 0 if text.strip() == "0" else gib(text)
+
+
 def _words(values: list[str] | None) -> list[str]:
     return [word for value in values or [] for word in value.lower().replace(",", " ").split()]
 
@@ -74,6 +80,7 @@ def _markets(values: list[str] | None, utilisation: float | None) -> list[str]:
 
 
 def recommend(
+    context: typer.Context,
     job_file: JobFile = None,
     param: Params = None,
     app: App = None,
@@ -90,10 +97,19 @@ def recommend(
         ),
     ] = None,
     provider: Annotated[
-        list[str] | None, typer.Option(metavar="NAME,...", help="By default every cloud.")
+        list[str] | None, typer.Option(metavar="NAME,...", help="By default the spec's, or else all.")
     ] = None,
     region: Annotated[
         list[str] | None, typer.Option(metavar="NAME,...", help="Allowed regions; * is a wildcard.")
+    ] = None,
+    roam: Annotated[bool, typer.Option("--roam", help="Look beyond the spec's provider and region.")] = False,
+    data: Annotated[
+        float | None,
+        typer.Option(
+            parser=_data_gib,
+            metavar="SIZE",
+            help="What must move to another region. By default the spec's storage.",
+        ),
     ] = None,
     types: Annotated[
         list[str] | None, typer.Option("--type", metavar="NAME,...", help="Allowed types, likewise.")
@@ -107,6 +123,16 @@ def recommend(
         typer.Option(parser=_share, metavar="SHARE", help="How much of a reservation you would use."),
     ] = None,
     nodes: Annotated[list[str] | None, typer.Option(metavar="COUNTS", help="Such as 1-64 or 4,9,16.")] = None,
+    rank_rule: Annotated[
+        Literal["square", "cube", "power-of-two", "any"] | None,
+        typer.Option(
+            case_sensitive=False, help="What the ranks must be. By default the job's, or as in the runs."
+        ),
+    ] = None,
+    memory: Annotated[
+        float | None,
+        typer.Option(parser=gib, metavar="SIZE", help="What the job needs on all nodes together."),
+    ] = None,
     memory_per_core: Annotated[
         float | None, typer.Option(parser=gib, metavar="SIZE", help="At least this.")
     ] = None,
@@ -126,11 +152,14 @@ def recommend(
     node_mtbi: NodeMtbi = None,
     checkpoint: Checkpoint = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the winner as a spec.")] = None,
+    trial_out: Annotated[
+        Path | None, typer.Option("--trial", metavar="FILE", help="Write the trial's cluster as a spec.")
+    ] = None,
     allow: Annotated[
-        list[str] | None, typer.Option(metavar="CIDR", help="For --out: who may reach the head.")
+        list[str] | None, typer.Option(metavar="CIDR", help="For a spec: who may reach the head.")
     ] = None,
     project: Annotated[
-        str | None, typer.Option(metavar="ID", help="For --out: the project, where a cloud needs one.")
+        str | None, typer.Option(metavar="ID", help="For a spec: the project, where a cloud needs one.")
     ] = None,
     file: SpecFile = DEFAULT_SPEC,
     local: Local = False,
@@ -141,47 +170,106 @@ def recommend(
     counts = _counts(nodes)
     if deadline == 0:
         raise typer.BadParameter("It must be above zero.", param_hint="--deadline")
-    if out and out.exists():
-        raise HpcstackError(f"{out} is there already, and was left as it is.", "Name a new file with --out.")
+    for flag, path in (("--out", out), ("--trial", trial_out)):
+        if path and (path.exists() or out == trial_out):
+            raise HpcstackError(
+                f"{path} is there already, and was left as it is.", f"Name a new file with {flag}."
+            )
     runs, job, size = workload(job_file, app, param, size, known_runs(runs_file, file, local))
     base = own_spec(file)
 
     from hpcstack.cli.recommend_output import notes, print_recommendation
+    from hpcstack.cli.recommend_trial import plan_trial
     from hpcstack.economics import recommender
     from hpcstack.economics.job_cost import STARTUP_SECONDS, Terms
-    from hpcstack.economics.predictor import fit
+    from hpcstack.economics.spot.interval import Restarts
+    from hpcstack.economics.track_record import TrackRecord
+    from hpcstack.jobs.restarts import terms_for
     from hpcstack.spec.values import GIB
 
     needs = recommender.Needs(
-        list(dict.fromkeys(providers)),
-        _words(region),
-        _words(types),
-        markets,
-        counts,
-        architecture,
-        fabric,
-        memory_per_core or 0,
-        (job.memory_per_node or 0) / GIB if job else 0,
-        (job.gpus_per_node if job else 0) if gpus is None else gpus,
-        measured,
-        job.threads_per_rank if job else None,
-        job.ranks_per_node if job else None,
+        providers=list(dict.fromkeys(providers)),
+        regions=_words(region),
+        types=_words(types),
+        markets=markets,
+        nodes=counts,
+        architecture=architecture,
+        fabric=fabric,
+        memory_per_core_gib=memory_per_core or 0,
+        memory_gib=memory or 0,
+        gpus=gpus,
+        measured_only=measured,
+        rank_rule=rank_rule,
+        roam=roam,
+        data_bytes=data and data * GIB,
     )
-    limits = recommender.Limits(deadline, budget)
-    terms = Terms(STARTUP_SECONDS if startup is None else startup, utilisation or 1, node_mtbi, checkpoint)
+    if job:
+        needs = replace(
+            needs,
+            memory_per_node_gib=(job.memory_per_node or 0) / GIB,
+            gpus=(job.gpus_per_node or None) if gpus is None else gpus,
+            threads=job.threads_per_rank,
+            ranks_per_node=job.ranks_per_node,
+            job_nodes=job.nodes,
+            rank_rule=rank_rule or job.rank_rule,
+            params=job.values,
+        )
+    written = (base.budget.ttl, base.budget.max_hourly) if base else ()
+    limits = recommender.Limits(deadline, budget, job.time_limit if job else None, *written)
+    startup = STARTUP_SECONDS if startup is None else startup
+    terms = terms_for(job, Terms(startup, utilisation or 1, node_mtbi, Restarts(checkpoint)), runs)
     pool = job.pools[0] if job and job.pools else None
-    found = recommender.recommend(fit(runs), size, needs, limits, terms, base, pool)
+    record = TrackRecord(runs, job.size if job else None)
+    found = recommender.recommend(record, size, needs, limits, terms, base, pool)
+    trial = None
+    if found.trial:
+        words = [str(job_file or "JOB"), *(word for one in param or () for word in ("-p", one))]
+        asked = _asked_again(context, found.trial.cluster, base)
+        trial = plan_trial(found.trial, job, words, asked, trial_out)
     if not as_json:
-        print_recommendation(found, size, limits, terms)
+        print_recommendation(found, trial, size, limits, terms)
+    write = partial(_write, base=base, folder=file.parent, pool=pool, allow=allow or [], project=project)
     if out and found.best:
-        _write(found.best.cluster, out, base, file.parent, pool, allow or [], project)
+        write(found.best.cluster, out)
     elif out:
         typer.echo(f"{out} was not written.", err=True)
+    if trial_out and trial and trial.seconds:
+        write(trial.option.cluster, trial_out, trial_ttl=trial.ttl)
+    elif trial_out:
+        typer.echo(f"{trial_out} was not written, since no trial needs a cluster.", err=True)
     if as_json:
-        common.print_json(
-            {"app": runs[0].app, "size": size} | found.as_json() | {"notes": list(notes(found, terms))}
-        )
+        more = {"trial": trial and trial.as_json(), "notes": list(notes(found, terms))}
+        common.print_json({"app": runs[0].app, "size": size} | found.as_json() | more)
     raise typer.Exit(0 if found.best else 1)
+
+
+def _asked_again(context: typer.Context, cluster: "Cluster", base: "Spec | None") -> list[str]:
+    """This command's words, without its outputs, and with what a spec needs that only the user knows."""
+    from hpcstack.providers import get_provider
+
+    words, given = ["recommend"], context.params
+    for option in context.command.params:
+        value, source = given[option.name or ""], context.get_parameter_source(option.name or "")
+        if option.name not in ("out", "trial_out", "as_json") and source and source.name != "DEFAULT":
+            flag = option.opts[:1] if option.param_type_name == "option" else []
+            for one in value if isinstance(value, list | tuple) else [value]:
+                words += flag if one is True else [*flag, _typed(option.metavar, one)]
+    if not (given["allow"] or (base and base.access.allowed_cidrs)):
+        words += ["--allow", "YOUR_ADDRESS/32"]
+    needs_project = "provider.project" in get_provider(cluster.provider).capabilities.fields
+    if needs_project and not (given["project"] or (base and base.provider.name == cluster.provider)):
+        words += ["--project", "YOUR_PROJECT"]
+    return words
+
+
+def _typed(metavar: str | None, value: object) -> str:
+    """A parsed value, as it could have been typed."""
+    if not isinstance(value, float | int) or not value:
+        return "0" if value == 0 else str(value)
+    if metavar == "DURATION":
+        unit, size = ("s", 1) if value % 60 else ("m", 60) if value % 3600 else ("h", 3600)
+        return f"{value / size:.15g}{unit}"
+    return f"{value:.15g}{'GiB' if metavar == 'SIZE' else ''}"
 
 
 def _write(
@@ -192,13 +280,14 @@ def _write(
     pool: str | None,
     allow: list[str],
     project: str | None,
+    trial_ttl: int | None = None,
 ) -> None:
     from hpcstack.economics.pricing import check_budget, estimate
     from hpcstack.economics.recommender.winner import left_behind, spec_file
     from hpcstack.files import write_atomically
 
     out.parent.mkdir(parents=True, exist_ok=True)
-    text, loaded = spec_file(cluster, out, base, folder, pool, allow, project)
+    text, loaded = spec_file(cluster, out, base, folder, pool, allow, project, trial_ttl)
     write_atomically(out, text)
     common.print_problems(loaded.warnings)
     if lost := base and left_behind(base, loaded.value):

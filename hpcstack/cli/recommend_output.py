@@ -1,26 +1,30 @@
 """A recommendation as a table, a plot and a few sentences."""
 
 import math
+import shlex
 from collections.abc import Iterator
 
 from hpcstack.cli.common import console, counted
 from hpcstack.cli.cost import plain_table
 from hpcstack.cli.plots import Series, duration, money, print_plot
-from hpcstack.economics.figures import compact, work_unit
+from hpcstack.cli.recommend_trial import Trial
+from hpcstack.economics.figures import gibibytes, work_unit
 from hpcstack.economics.job_cost import Terms
 from hpcstack.economics.recommender import Limits, Option, Recommendation
+from hpcstack.economics.recommender import limits as named
+from hpcstack.economics.recommender.option import Way
 
 _FRONT_ROWS = 10
-_FAR = 1.5
 _BASES = {"hardware": "its hardware", "scores": "your benchmark scores", "guess": "a typical core"}
 
 
-def print_recommendation(found: Recommendation, size: float | None, limits: Limits, terms: Terms) -> None:
+def print_recommendation(
+    found: Recommendation, trial: Trial | None, size: float | None, limits: Limits, terms: Terms
+) -> None:
     out, chosen = console(), found.best or found.nearest
     assert chosen
-    rivals = {"measured": found.best_measured, "no spot": found.best_without_spot}
     marks = {chosen: "best" if found.best else "nearest"}
-    for mark, rival in rivals.items():
+    for mark, rival in (("no spot", found.best_without_spot), ("trial", found.trial)):
         if rival and rival != chosen:
             marks[rival] = f"{marks[rival]}, {mark}" if rival in marks else mark
     _print_plot(found, chosen, marks[chosen])
@@ -30,13 +34,36 @@ def print_recommendation(found: Recommendation, size: float | None, limits: Limi
     if found.best:
         out.print(f"{_aim(limits)}: {described(chosen)}.", style="bold green")
     else:
-        out.print(f"Nothing is sure to {_limits(limits)}. Nearest: {described(chosen)}.", style="bold yellow")
-    out.print("\n".join(f"  {line}" for line in _details(chosen, limits, terms)))
-    for mark, rival in rivals.items():
-        which = "Of the measured types" if mark == "measured" else "Without spot"
-        if rival and rival != chosen:
-            out.print(f"{which}: {described(rival)}, {duration(rival.seconds)} for {money(rival.cost_usd)}.")
+        out.print("Nothing meets the limits 19 times in 20.", style="bold yellow")
+        out.print("\n".join(f"  {_way(way, limits)}" for way in found.binding))
+        out.print(f"Nearest: {described(chosen)}.", style="bold")
+    out.print("\n".join(f"  {line}" for line in _details(chosen, limits)))
+    if (rival := found.best_without_spot) and rival != chosen:
+        out.print(f"Without spot: {_summed_up(rival)}.")
+    if trial:
+        if trial.option != chosen:
+            out.print(f"Worth a trial: {_summed_up(trial.option)}, but {trial.option.guess}.")
+        out.print(f"{trial.what}. Do that, and ask again:")
+        for words in trial.commands:
+            out.print(f"  {shlex.join(words)}", soft_wrap=True)
     out.print("\n".join(notes(found, terms)), style="dim")
+
+
+def _summed_up(option: Option) -> str:
+    return f"{described(option)}, {duration(option.seconds)} for {money(option.cost_usd)}"
+
+
+def _way(way: Way, limits: Limits) -> str:
+    if not way.needs:
+        return (
+            "Interruptions end the job too often. Give it `recovery` with enough retries, or allow on-demand."
+        )
+    most = dict(limits.given())
+    binding = " and ".join(named.described(name, most[name]) for name in way.needs)
+    # Rounded up, so that the figure that is shown is enough.
+    enough = " and ".join(named.amount(name, 1.006 * value) for name, value in way.needs.items())
+    verb = "binds" if len(way.needs) == 1 else "bind"
+    return f"{binding[0].upper()}{binding[1:]} {verb}. With {enough}, this would do: {described(way.option)}."
 
 
 def described(option: Option) -> str:
@@ -57,30 +84,30 @@ def _aim(limits: Limits) -> str:
     )
 
 
-def _details(option: Option, limits: Limits, terms: Terms) -> Iterator[str]:
-    startup = f", after {duration(terms.startup_seconds)} of start-up" if terms.startup_seconds else ""
-    interval = f"{duration(option.low)} to {duration(option.high)}"
-    yield f"Time  {duration(option.seconds)} (90%: {interval}){startup}"
-    if (lost := option.seconds - option.undisturbed_seconds) >= 1:
-        yield f"      of which interruptions take {duration(lost)} on average; one run can lose far more"
+def _details(option: Option, limits: Limits) -> Iterator[str]:
     costs = option.tariff.parts(option.undisturbed_seconds)
+    before = "start-up and moving data" if costs["data"] else "start-up"
+    startup = f", after {duration(option.startup_seconds)} of {before}" if option.startup_seconds else ""
+    interval = f"{duration(option.low)} to {duration(option.high)}"
+    yield f"Time    {duration(option.seconds)} (90%: {interval}){startup}"
+    if (lost := option.seconds - option.undisturbed_seconds) >= 1:
+        yield f"        of which interruptions and checkpoints take {duration(lost)} on average"
     parts = ", ".join(f"{name} {money(usd)}" for name, usd in costs.items() if usd >= option.cost_usd / 100)
     interval = f"{money(option.cost_low_usd)} to {money(option.cost_high_usd)}"
-    yield f"Cost  {money(option.cost_usd)} (90%: {interval}){': ' if parts else ''}{parts}"
-    yield f"Job   nodes: {option.cluster.nodes}, ranks_per_node: {option.ranks_per_node}"
-    if option.basis != "measured":
-        yield f"Never measured: its speed is estimated from {_BASES[option.basis]}. Try a small run first."
-    for reach, what in ((option.size_reach, "size"), (option.nodes_reach, "node count")):
-        if reach > _FAR:
-            yield f"The {what} is {compact(round(reach, 1))} times beyond the measured runs."
-    if limits.deadline_seconds and option.high + terms.startup_seconds > limits.deadline_seconds:
-        yield f"It needs a deadline of about {duration(option.high + terms.startup_seconds)}."
-    if limits.budget_usd and option.cost_high_usd > limits.budget_usd:
-        yield f"It needs a budget of about {money(option.cost_high_usd)}."
-    yield from (note for note in option.tariff.notes if note != terms.spot_note)
+    yield f"Cost    {money(option.cost_usd)} (90%: {interval}){': ' if parts else ''}{parts}"
+    if (given := [named.described(*limit) for limit in limits.given()]) or option.miss_probability:
+        chance = f"{option.miss_probability:.1%}" if option.miss_probability >= 0.001 else "under 0.1%"
+        yield f"Risk    {chance} of {'missing ' + ' or '.join(given) if given else 'not finishing'}"
+    yield f"Memory  {gibibytes(option.memory_bytes)} on all nodes"
+    yield f"Job     nodes: {option.cluster.nodes}, ranks_per_node: {option.ranks_per_node}"
+    if option.guess:
+        source = f" Its speed comes from {_BASES[option.basis]}." if option.basis != "measured" else ""
+        yield f"Nothing surer would do. This is a guess: {option.guess}.{source}"
+    yield from option.tariff.notes
 
 
 def notes(found: Recommendation, terms: Terms) -> Iterator[str]:
+    yield from found.needs
     yield (
         f"Compared {counted(found.searched, 'cluster')} of up to {counted(found.most_nodes, 'node')}; "
         "--nodes sets the counts."
@@ -98,10 +125,12 @@ def notes(found: Recommendation, terms: Terms) -> Iterator[str]:
         )
     if "reserved" in found.unsold_markets:
         yield "No reserved price fits. They come from `hpcstack catalog import`."
-    if found.weighed_spot:
-        yield terms.spot_note
-    if not found.knows_memory:
-        yield "No run recorded its memory, so check that the job fits."
+    shown = (found.best, found.nearest, found.trial, *found.front[::-1])
+    if spot := next((option for option in shown if option and option.tariff.spot_nodes), None):
+        where = f"{spot.cluster.instance_type} in {spot.cluster.region}"
+        yield f"For {where}: {spot.tariff.spot_note(spot.undisturbed_seconds)}"
+    elif found.weighed_spot:
+        yield f"Spot was weighed too. {terms.restarts}"
     if any(option.cluster.market == "reserved" for option in found.front):
         yield f"Reserved hours also pay for the idle ones, at {terms.utilisation:.0%} utilisation."
 
@@ -126,7 +155,7 @@ def _print_table(found: Recommendation, marks: dict[Option, str], size: float | 
         table.add_row(
             marks.get(option, "" if option.meets_limits else "over"),
             f"{cluster.nodes:,}",
-            cluster.instance_type + ("" if option.basis == "measured" else " ~"),
+            cluster.instance_type + " ~" * bool(option.guess),
             f"{cluster.provider} {cluster.region}",
             cluster.market,
             *map(duration, (option.seconds, option.high)),
@@ -139,9 +168,11 @@ def _print_table(found: Recommendation, marks: dict[Option, str], size: float | 
     table.width = out.measure(table, options=out.options.update_width(250)).maximum
     out.print(table)
     key = [
-        '"At most" is the top of the 90% interval.',
-        "~ was never measured." if any(option.basis != "measured" for option in options) else "",
-        '"over" may miss the limits.' if any(not o.meets_limits and o not in marks for o in options) else "",
+        '"At most" holds 19 times in 20.',
+        "~ is a guess." if any(option.guess for option in options) else "",
+        '"over" misses the limits more than 1 time in 20.'
+        if any(not o.meets_limits and o not in marks for o in options)
+        else "",
         f"The last column is for {unit_name} of the job's size." if size else "",
     ]
     out.print(" ".join(filter(None, key)), style="dim")
@@ -149,8 +180,8 @@ def _print_table(found: Recommendation, marks: dict[Option, str], size: float | 
 
 def _print_plot(found: Recommendation, chosen: Option, mark: str) -> None:
     groups = (
-        ("estimated", "~", [option for option in found.front if option.basis != "measured"]),
-        ("measured", "o", [o for o in (*found.front, found.best_measured) if o and o.basis == "measured"]),
+        ("guess", "~", [option for option in (*found.front, found.trial) if option and option.guess]),
+        ("measured", "o", [option for option in found.front if not option.guess]),
         (mark, "*", [chosen]),
     )
     series = [

@@ -1,5 +1,6 @@
 """hpcstack run"""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,6 +9,9 @@ import typer
 from hpcstack.cli.common import (
     DEFAULT_SPEC,
     Host,
+    JobNodes,
+    JobPool,
+    JobRanks,
     Json,
     Local,
     Params,
@@ -29,6 +33,9 @@ if TYPE_CHECKING:
 def run(
     job_file: Annotated[Path, typer.Argument(metavar="JOB", help="The job file.")],
     param: Params = None,
+    pool: JobPool = None,
+    nodes: JobNodes = None,
+    ranks_per_node: JobRanks = None,
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once the job is queued.")] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where results go. By default beside the job file.")
@@ -41,11 +48,11 @@ def run(
 ) -> None:
     """Upload, build and run a job or a sweep, and bring back its results. Exits with the job's status."""
     from hpcstack.cli.job_runner import JobRunner
+    from hpcstack.jobs.loading import Shape
 
     shown = JobOutput(cluster_flags(file, local, user, host), as_json, out or job_file.parent)
-    runner = JobRunner(
-        job_file, parse_params(param), lambda: connect(file, local, user=user, host=host), shown
-    )
+    reach, shape = partial(connect, file, local, user=user, host=host), Shape(pool, nodes, ranks_per_node)
+    runner = JobRunner(job_file, parse_params(param), reach, shown, shape=shape)
     downloaded: dict[str, list[Path]] = {}
     interrupted = False
     try:

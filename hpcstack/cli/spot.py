@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import asdict
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 import typer
@@ -113,6 +114,10 @@ def advise(
                 "reason": found.reason,
                 "best": best,
                 "interval_seconds": best and best["interval_seconds"],
+                "miss_probability": (
+                    found.best or min(found.options, key=attrgetter("miss_probability"))
+                ).miss_probability,
+                "deadline_seconds": deadline or 2 * time,
                 "options": [_finite(asdict(one)) for one in found.options],
                 "on_demand": {"hourly_usd": on_demand, "seconds": time, "cost_usd": full},
                 "node_mtbi_seconds": reclaims and reclaims.node_mtbi,
@@ -128,10 +133,14 @@ def advise(
             ">Available": f"{one.availability:.1%}",
             ">Lost every": _time(one.mtbi_seconds, "-"),
             ">Interval": _time(one.interval_seconds, "none"),
+            ">Miss": f"{one.miss_probability:.1%}",
+            ">At most": _time(one.high, "-"),
             **_outcome(one.seconds, one.cost_usd, full),
         }
         for one in found.options
     )
+    key = f'"Miss" is the chance of taking over {duration(deadline or 2 * time)}. "At most" holds 19 in 20.'
+    console().print(key, style="dim")
     typer.echo(f"\n{found.reason}")
     if chosen := found.best:
         every = _time(chosen.interval_seconds, "")

@@ -13,6 +13,7 @@ from hpcstack.errors import HpcstackError
 from hpcstack.spec.problems import suggest
 
 if TYPE_CHECKING:
+    from hpcstack.catalog import MachineType
     from hpcstack.economics.spot.history import History
     from hpcstack.economics.spot.reclaims import Reclaims
 
@@ -44,7 +45,10 @@ HistoryFile = Annotated[
 ]
 Fetch = Annotated[bool, typer.Option("--fetch", help="Ask AWS for the history of --type in --region.")]
 Type = Annotated[str | None, typer.Option("--type", metavar="NAME", help="The machine type.")]
-Region = Annotated[str | None, typer.Option(metavar="NAME", help="By default the zone's.")]
+Region = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Use only this region's rows and prices. By default the zone's."),
+]
 Zone = Annotated[str | None, typer.Option(metavar="NAME", help="Use only this zone's rows.")]
 Time = Annotated[
     float, typer.Option(parser=span, metavar="DURATION", help="The job's run time, undisturbed.")
@@ -85,10 +89,10 @@ class Market:
     def read(
         cls, file: Path | None, fetch: bool, instance_type: str | None, region: str | None, zone: str | None
     ) -> "Market":
-        from hpcstack.catalog.spot_files import read_history
+        from hpcstack.catalog.spot_files import read_history, region_of
         from hpcstack.economics.spot.history import histories
 
-        region = region.lower() if region else _region_of(zone)
+        region = region.lower() if region else region_of(zone)
         changes = None
         if fetch:
             from hpcstack.providers.prices.spot_history import fetch_history
@@ -100,54 +104,60 @@ class Market:
             changes = read_history(file)
         if not changes:
             return cls([], instance_type, region, zone, [NO_AUCTION])
-        found = histories(changes, instance_type, zone)
-        regions = {_region_of(history.zone) for history in found} - {None}
-        if len(regions := regions | ({region} - {None})) > 1:
-            names = " and ".join(sorted(map(str, regions)))
-            raise HpcstackError(f"The prices would be from {names}.", "Choose a zone of one with --zone.")
+        found = histories(changes, instance_type, zone, region)
         first, last = (datetime.fromtimestamp(found[0].times[end], UTC).date() for end in (0, -1))
         notes = [f"The history runs from {first} to {last}.", NO_AUCTION]
         if found[0].auction:
             notes[0] += " Spot was an auction then, so these figures do not hold today."
-        return cls(found, found[0].instance_type or instance_type, next(iter(regions), None), zone, notes)
+        return cls(found, found[0].instance_type or instance_type, found[0].region or region, zone, notes)
+
+    def _machine(self) -> "tuple[str, MachineType] | tuple[None, None]":
+        from hpcstack.catalog import load_table, providers
+
+        for table in map(load_table, providers()):
+            if machine := table.find(table.spellings.get((self.instance_type or "").lower(), "")):
+                return table.provider, machine
+        return None, None
 
     def listed(self, market: str, flag: str) -> float:
-        """The catalog's price for an hour."""
-        from hpcstack.catalog import find_type, load_table, providers
+        """The catalog's price for an hour, in this very region."""
+        from hpcstack.catalog import load_table, spot_doubt
         from hpcstack.catalog.imported import Offer
         from hpcstack.catalog.quotes import quote
 
-        hint = f"Give it with {flag} USD."
         if not (self.instance_type and self.region):
             raise HpcstackError(
                 f"The {market} price is unknown.", f"Give {flag} USD, or --type and --region."
             )
-        for provider in providers():
-            table = load_table(provider)
-            if machine := find_type(provider, table.spellings.get(self.instance_type.lower(), "")):
-                if self.region not in table.regions:
-                    hint = suggest(self.region, table.regions)
-                    raise HpcstackError(f"The catalog knows no region {self.region} on {provider}.", hint)
-                if not machine.spot:
-                    raise HpcstackError(f"{machine.name} has no spot market.")
-                price = quote(Offer(provider, self.region, machine.name, market))
-                # For want of a spot price the catalog gives the on-demand one, which would mislead here.
-                if price and (market != "spot" or price.imported or self.region in machine.spot_prices):
-                    doubt = price.estimate or f"as of {price.as_of}"
-                    self.notes.append(
-                        f"The {market} price, ${price.hourly_usd:g}, is the catalog's ({doubt})."
-                    )
-                    return price.hourly_usd
-        raise HpcstackError(
-            f"The catalog has no {market} price for {self.instance_type} in {self.region}.", hint
-        )
+        provider, machine = self._machine()
+        if provider and machine:
+            if self.region not in (regions := load_table(provider).regions):
+                message = f"The catalog knows no region {self.region} on {provider}."
+                raise HpcstackError(message, suggest(self.region, regions))
+            if not machine.spot:
+                raise HpcstackError(f"{machine.name} has no spot market.")
+            price = quote(Offer(provider, self.region, machine.name, market))
+            # For want of a spot price the catalog gives the on-demand one, which would mislead here.
+            if price and not price.guessed and not (price.estimate or "").startswith("the on-demand price"):
+                odd = market == "spot" and not price.imported and spot_doubt(provider, machine, self.region)
+                doubt = f"{odd}; check it" if odd else price.estimate or f"as of {price.as_of}"
+                self.notes.append(f"The {market} price, ${price.hourly_usd:g}, is the catalog's ({doubt}).")
+                return price.hourly_usd
+        message = f"The catalog has no {market} price for {self.instance_type} in {self.region}."
+        raise HpcstackError(message, f"Give it with {flag} USD.")
 
     def reclaims(
         self, band: str | None, lifetimes: Path | None, node_mtbi: float | None, job_seconds: float
     ) -> "Reclaims | None":
         """None where an auction's prices explain every loss."""
-        from hpcstack.catalog.spot_files import read_lifetimes, select
-        from hpcstack.economics.spot.reclaims import ASSUMED, Reclaims, from_band, from_lifetimes
+        from hpcstack.catalog.spot_files import in_region, read_lifetimes, select
+        from hpcstack.economics.spot.reclaims import (
+            ASSUMED,
+            Reclaims,
+            from_band,
+            from_lifetimes,
+            usual_reclaims,
+        )
 
         if sum(map(bool, (band, lifetimes, node_mtbi))) > 1:
             raise typer.BadParameter("Give only one of --band, --lifetimes and --node-mtbi.")
@@ -155,14 +165,19 @@ class Market:
             found = from_band(self._band(band))
         elif lifetimes:
             seen = select(read_lifetimes(lifetimes), "instance_type", self.instance_type)
-            found = from_lifetimes(select(seen, "zone", self.zone), job_seconds)
+            found = from_lifetimes(in_region(select(seen, "zone", self.zone), self.region), job_seconds)
         elif node_mtbi:
             found = Reclaims(node_mtbi, "as given")
         elif self.histories and self.histories[0].auction:
             return None
         else:
-            found = ASSUMED._replace(source="an assumption; give --band, --lifetimes or --node-mtbi")
-        self.notes += [str(found), *([_BANDS_FLATTER] if band else [])]
+            provider, machine = self._machine()
+            found = usual_reclaims(provider, machine.name if machine else None, self.region).for_job(
+                job_seconds
+            )
+            if found == ASSUMED:
+                found = found._replace(source="an assumption; give --band, --lifetimes or --node-mtbi")
+        self.notes += [str(found), *([_BANDS_FLATTER] if "read as" in found.source else [])]
         return found
 
     def _band(self, text: str) -> str:
@@ -177,12 +192,3 @@ class Market:
         if not (self.instance_type and self.region):
             raise typer.BadParameter("A file needs --type and --region.", param_hint="--band")
         return list(BANDS)[read_band(Path(text), self.region, self.instance_type.lower())]
-
-
-def _region_of(zone: str | None) -> str | None:
-    from hpcstack.catalog import load_table, providers
-
-    regions = (region for provider in providers() for region in load_table(provider).regions)
-    return max(
-        (region for region in regions if zone and zone.lower().startswith(region)), key=len, default=None
-    )

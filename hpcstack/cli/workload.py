@@ -49,17 +49,23 @@ class Workload(NamedTuple):
     size: float | None
 
 
+def runs_in(path: Path) -> "list[Run]":
+    from hpcstack.jobs.run_files import read_runs
+
+    warnings: list[Problem] = []
+    runs = read_runs(path, warnings)
+    for warning in warnings:
+        typer.secho(f"{warning.file}: {warning.message} {warning.hint}", fg="yellow", err=True)
+    return runs
+
+
 def known_runs(runs_file: Path | None, file: Path, local: bool) -> "list[Run]":
     """Of every job: a file's, or else the store's, with the latest from the cluster if that is up."""
-    from hpcstack.jobs.run_files import read_runs
     from hpcstack.jobs.store import load_runs
 
     if not runs_file:
         common.sync_runs(file, local)
-    warnings: list[Problem] = []
-    runs = read_runs(runs_file, warnings) if runs_file else load_runs()
-    for warning in warnings:
-        typer.secho(f"{warning.file}: {warning.message} {warning.hint}", fg="yellow", err=True)
+    runs = runs_in(runs_file) if runs_file else load_runs()
     if not runs:
         hint = "`hpcstack profile JOB` makes a few small ones, and `hpcstack runs import` reads yours."
         raise HpcstackError(

@@ -8,6 +8,9 @@ from hpcstack.economics.job_cost import Tariff, Terms, tariff
 from hpcstack.providers import get_provider
 from hpcstack.spec.models import Spec
 
+USABLE_MEMORY = 0.9
+"""Of a type's memory. The kernel takes some, and Slurm is set to keep a twentieth of the rest."""
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -18,6 +21,8 @@ class Cluster:
     market: str = "on-demand"
     fabric: str = "auto"
     smt: bool = False
+    head: str | None = None
+    """Its type, where the usual one is not sold."""
 
 
 def spec_data(cluster: Cluster, base: Spec | None = None, pool: str | None = None) -> dict[str, Any]:
@@ -30,6 +35,8 @@ def spec_data(cluster: Cluster, base: Spec | None = None, pool: str | None = Non
         own = _to_another_provider(own) | {"head": {"instance_type": provider.starter["head"]}}
     elif base.provider.region != cluster.region:
         own = _to_another_region(own)
+    if cluster.head:
+        own["head"] = own.get("head", {}) | {"instance_type": cluster.head}
     new_pool = {"instance_type": cluster.instance_type, "count": cluster.nodes}
     new_pool |= {
         key: value

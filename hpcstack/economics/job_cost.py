@@ -8,20 +8,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from hpcstack.catalog.charges import find_billing
 from hpcstack.catalog.machine import HOURS_PER_MONTH
-from hpcstack.economics.figures import duration
 from hpcstack.economics.pricing import Item, estimate
-from hpcstack.economics.spot.interval import expected_at_best
-from hpcstack.economics.spot.reclaims import ASSUMED, Reclaims
+from hpcstack.economics.spot.interval import CENTURY, FROM_NOTHING, Restarts
+from hpcstack.economics.spot.reclaims import ASSUMED, Reclaims, usual_reclaims
+from hpcstack.economics.spot.risk import MOST_MISSES, JobTime
 from hpcstack.providers import get_provider
 from hpcstack.spec.models import HEAD, Spec
 
 # An assumption: booting, configuring and removing a cluster have not been timed on a cloud.
 STARTUP_SECONDS = 600
-PARTS = ("nodes", "startup", "head", "storage", "network", "interruptions", "rounding")
-# Also an assumption: a lost node is replaced and the job started again in this time.
-RESTART_SECONDS = 600
-# For a job that would all but never finish, so that its cost stays a number.
-_MOST_LOST = 36500 * 86400
+PARTS = ("nodes", "startup", "head", "storage", "network", "interruptions", "data", "rounding")
+BANDWIDTH = 125_000_000
+"""Bytes a second between two places. Also an assumption."""
 
 
 @dataclass(frozen=True)
@@ -32,27 +30,12 @@ class Terms:
     """The share of a reservation's hours that are used. Those hours pay for the idle ones."""
     node_mtbi: float | None = None
     """The mean time between interruptions of one spot node, if the user knows it."""
-    checkpoint_seconds: float | None = None
-    """How long the job takes to write a checkpoint. None if it writes none."""
+    restarts: Restarts = FROM_NOTHING
 
-    @property
-    def reclaims(self) -> Reclaims:
-        return Reclaims(self.node_mtbi, "as given") if self.node_mtbi else ASSUMED
-
-    def lost(self, seconds: ArrayLike, spot_nodes: ArrayLike) -> NDArray[np.float64]:
-        """The mean time that interruptions and checkpoints add to a job."""
-        mtbi = self.reclaims.node_mtbi / np.maximum(spot_nodes, 1)
-        expected = expected_at_best(seconds, mtbi, self.checkpoint_seconds, RESTART_SECONDS)
-        return np.where(spot_nodes, np.clip(np.subtract(expected, seconds), 0, _MOST_LOST), 0)
-
-    @property
-    def spot_note(self) -> str:
-        origin = (
-            f"its last checkpoint, each written in {duration(self.checkpoint_seconds)} at the best interval"
-            if self.checkpoint_seconds
-            else "nothing (--checkpoint is for a job that writes its own)"
-        )
-        return f"{self.reclaims} The cost is the mean if you then start the job again from {origin}."
+    def reclaims(self, provider: str, instance_type: str | None, region: str | None) -> Reclaims:
+        if self.node_mtbi:
+            return Reclaims(self.node_mtbi, "as given")
+        return usual_reclaims(provider, instance_type, region)
 
     def markup(self, market: str) -> float:
         """What an hour of a job costs on a market, as a multiple of the market's price for an hour."""
@@ -78,38 +61,74 @@ class Tariff:
     minimum_seconds: int = 0
     terms: Terms = Terms(startup_seconds=0)
     spot_nodes: int = 0
+    reclaims: Reclaims = ASSUMED
     notes: tuple[str, ...] = ()
     """What to tell the user beside a cost."""
+    data_usd: float = 0
+    """For moving the job's data to the cluster."""
 
     @property
     def hourly_usd(self) -> float:
         return float(self._rates("hourly_usd").sum())
 
-    def lost(self, seconds: ArrayLike) -> NDArray[np.float64]:
-        return self.terms.lost(seconds, self.spot_nodes)
+    def job_time(self, low: float, seconds: float, high: float) -> JobTime:
+        """From the undisturbed time and its 90% interval."""
+        rate = self.spot_nodes / float(self.reclaims.mtbi_for(seconds))
+        return JobTime(low, seconds, high, rate, self.terms.restarts)
 
-    def usd(self, seconds: ArrayLike) -> NDArray[np.float64]:
-        """The whole bill for a job that takes each of these times when it is undisturbed."""
-        held = np.add(seconds, self.lost(seconds))[..., None] + self.terms.startup_seconds
+    def lost(self, seconds: float) -> float:
+        """The mean time that interruptions and checkpoints add."""
+        return self.job_time(seconds, seconds, seconds).added
+
+    def times(self, seconds: float, low: float, high: float) -> list[float]:
+        """With interruptions: the time to expect, and the 5% and 95% quantiles."""
+        if not self.spot_nodes:
+            return [seconds, low, high]
+        time = self.job_time(low, seconds, high)
+        return [seconds + time.added, time.quantile(MOST_MISSES), time.quantile(1 - MOST_MISSES)]
+
+    def bill(self, seconds: ArrayLike) -> NDArray[np.float64]:
+        """The whole bill for a job that holds the cluster for each of these times."""
+        held = np.asarray(seconds)[..., None] + self.terms.startup_seconds
         each = billed(
             self._rates("hourly_usd"), self._rates("monthly_usd"), held, self.steps, self.minimum_seconds
         )
-        return np.asarray(each.sum(axis=-1))
+        return np.asarray(each.sum(axis=-1) + self.data_usd)
+
+    def seconds_for(self, usd: float) -> float:
+        """The longest that a job may take for so much."""
+        times = np.geomspace(1e-3, CENTURY, 100)
+        for _ in range(4):
+            paid = int(np.searchsorted(self.bill(times), usd, side="right"))
+            if paid in (0, len(times)):
+                break
+            times = np.geomspace(times[paid - 1], times[paid], 100)
+        return float(times[int(np.searchsorted(self.bill(times), usd, side="right")) - 1]) if paid else 0
 
     def parts(self, seconds: float) -> dict[str, float]:
-        """The bill by PARTS. `rounding` is what billing steps add, less what a monthly cap saves."""
-        idle = {"startup": self.terms.startup_seconds, "interruptions": float(self.lost(seconds))}
-        parts = {name: self.hourly_usd * idle.get(name, 0) / 3600 for name in PARTS}
+        """The mean bill by PARTS. `rounding` is what billing steps add, less what a monthly cap saves."""
+        idle = {"startup": self.terms.startup_seconds, "interruptions": self.lost(seconds)}
+        parts = {name: self.hourly_usd * idle.get(name, 0) / 3600 for name in PARTS} | {"data": self.data_usd}
         for item, hourly in zip(self.items, self._rates("hourly_usd"), strict=True):
             parts[_part(item)] += float(hourly) * seconds / 3600
-        parts["rounding"] = float(self.usd(seconds)) - sum(parts.values())
+        parts["rounding"] = float(self.bill(seconds + idle["interruptions"])) - sum(parts.values())
         return {name: round(usd, 6) + 0.0 for name, usd in parts.items()}
 
+    def usd(self, seconds: float, low: float, high: float) -> list[float]:
+        """The bill to expect and its 90% interval, from the undisturbed time and that time's."""
+        return list(self.bill(self.times(seconds, low, high)).round(6).tolist())
+
+    def node_mtbi(self, seconds: float) -> float | None:
+        return float(self.reclaims.mtbi_for(seconds)) if self.spot_nodes else None
+
+    def spot_note(self, seconds: float) -> str:
+        return f"{self.reclaims.for_job(seconds)} {self.terms.restarts}"
+
     def as_json(self, seconds: float, low: float, high: float) -> dict[str, Any]:
-        costs = self.usd([seconds, low, high]).round(6).tolist()
-        named = dict(zip(("cost_usd", "cost_low_usd", "cost_high_usd"), costs, strict=True))
-        node_mtbi = self.terms.reclaims.node_mtbi if self.spot_nodes else None
-        return named | {"cost_parts": self.parts(seconds), "node_mtbi_seconds": node_mtbi}
+        named = dict(
+            zip(("cost_usd", "cost_low_usd", "cost_high_usd"), self.usd(seconds, low, high), strict=True)
+        )
+        return named | {"cost_parts": self.parts(seconds), "node_mtbi_seconds": self.node_mtbi(seconds)}
 
     def _rates(self, name: str) -> NDArray[np.float64]:
         return np.asarray(np.multiply([getattr(item, name) for item in self.items], self.markups))
@@ -137,13 +156,15 @@ def tariff(spec: Spec, terms: Terms | None = None) -> Tariff | None:
         for i in priced.items
         if i.kind == "node" and i.estimate
     ]
-    spot_nodes = sum(pool.count for pool in spec.pools.values() if pool.market == "spot")
+    spot = [pool for pool in spec.pools.values() if pool.market == "spot"]
+    rates = (terms.reclaims(spec.provider.name, pool.instance_type, spec.provider.region) for pool in spot)
     return Tariff(
         priced.items,
         tuple(map(terms.markup, markets)),
         tuple(billing.step(item.kind) for item in priced.items),
         billing.minimum_seconds,
         terms,
-        spot_nodes,
-        (*notes, *([terms.spot_note] if spot_nodes else [])),
+        sum(pool.count for pool in spot),
+        min(rates, default=ASSUMED),
+        tuple(notes),
     )

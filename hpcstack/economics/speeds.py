@@ -64,6 +64,12 @@ class Speeds:
             used[run.instance_type].append(cpus_per_node(run))
         self._measured = measured
         self._tables = list(map(load_table, providers()))
+        self._by_gpu: dict[str, list[float]] = defaultdict(list)
+        for name, speed in measured.items():
+            if model := self._gpu_model(name):
+                self._by_gpu[model].append(speed)
+        # A GPU's speed says nothing of a processor's.
+        measured = {name: speed for name, speed in measured.items() if not self._gpu_model(name)} or measured
         self._most_cpus = {name: max(cpus) for name, cpus in used.items()}
         self._scored = self._core_speeds(imported_scores() if scores is None else scores)
         self._anchors = [self._traits(name, statistics.median(used[name])) for name in measured]
@@ -82,6 +88,8 @@ class Speeds:
         """One rank's speed with so many CPUs of a node in use, and the standard deviation of its log."""
         if instance_type in self._measured:
             return self._measured[instance_type], 0.0
+        if speeds := self._by_gpu.get(self._gpu_model(instance_type) or ""):
+            return statistics.geometric_mean(speeds), _UNKNOWN
         traits = self._traits(instance_type, cpus)
         if traits not in self._known:
             alike = np.array(self._alike(traits))
@@ -93,7 +101,14 @@ class Speeds:
     def basis(self, instance_type: str) -> Basis:
         if instance_type in self._measured:
             return "measured"
-        return self._nominal_basis(instance_type)
+        return (
+            "hardware"
+            if self._gpu_model(instance_type) in self._by_gpu
+            else self._nominal_basis(instance_type)
+        )
+
+    def _gpu_model(self, name: str) -> str | None:
+        return machine.gpu_model if (machine := self._listed(name)) else None
 
     def _nominal_basis(self, name: str) -> Basis:
         return "scores" if name in self._scored else "hardware" if find_processor(name) else "guess"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.models import MAX_RUNS, Job
@@ -12,14 +13,35 @@ from hpcstack.spec.problems import Problem, suggest
 Rules = Callable[[Job], Iterable[Problem]]
 
 
+class Shape(NamedTuple):
+    """What the command line sets in place of the job file."""
+
+    pool: str | None = None
+    nodes: int | None = None
+    ranks_per_node: int | None = None
+
+    def of(self, job: Job) -> Job:
+        changes = {name: value for name, value in self._asdict().items() if value}
+        if self.nodes and job.memory_per_node and self.nodes < job.nodes:
+            # Fewer nodes hold the same data.
+            changes["memory_per_node"] = job.memory_per_node * job.nodes // self.nodes
+        return job.model_copy(update=changes)
+
+
+AS_WRITTEN = Shape()
+
+
 def load_sweep(
-    path: Path, overrides: Mapping[str, str] | None = None, more_rules: Rules = lambda _: ()
+    path: Path,
+    overrides: Mapping[str, str] | None = None,
+    more_rules: Rules = lambda _: (),
+    shape: Shape = AS_WRITTEN,
 ) -> Loaded[Job]:
     """Raises InvalidFile. `overrides` replace the values of parameters that the file has."""
     values = dict(overrides or {})
 
     def rules(job: Job) -> Iterator[Problem]:
-        job = job.with_params({name: value for name, value in values.items() if name in job.params})
+        job = shape.of(job).with_params({name: value for name, value in values.items() if name in job.params})
         yield from check_sweep(job)
         said: set[object] = set()
         for point in job.points() if job.runs <= MAX_RUNS else [job]:
@@ -37,7 +59,7 @@ def load_sweep(
         if name not in known:
             hint = suggest(name, known) if known else "Give it a default under `params:`."
             raise HpcstackError(f"{path} has no parameter {name}.", hint)
-    return Loaded(loaded.value.with_params(values), loaded.warnings)
+    return Loaded(shape.of(loaded.value).with_params(values), loaded.warnings)
 
 
 def load_job(

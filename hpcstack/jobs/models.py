@@ -15,12 +15,13 @@ from pydantic import (
     model_validator,
 )
 
+from hpcstack.economics.rank_rules import RankRule
 from hpcstack.jobs.recovery import Recovery
 from hpcstack.jobs.scratch import Scratch
 from hpcstack.jobs.sharing import Share
 from hpcstack.jobs.size import size_of
 from hpcstack.spec.models import MAX_NODES, Name
-from hpcstack.spec.values import Duration, Model, Size, Text, Version, invalid, matching, shown
+from hpcstack.spec.values import AnyCase, Duration, Model, Size, Text, Version, invalid, matching, shown
 
 IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
 MAX_TEXT = 100_000
@@ -139,7 +140,11 @@ class Job(Model):
     memory_per_node: Size | None = None
     """By default the share of the node's memory that goes with the job's CPUs."""
     ranks_per_node: int | None = Field(default=None, ge=1, le=65_535)
-    """By default the node's physical cores divided by `threads_per_rank`."""
+    """By default the node's physical cores divided by `threads_per_rank`, or the most that
+    `rank_rule` allows."""
+    rank_rule: Annotated[RankRule, AnyCase] | None = None
+    """What the count of all ranks must be. By default any for `run`, and for advice any rule that all its
+    runs obey."""
     threads_per_rank: int = Field(default=1, ge=1, le=65_535)
     """CPUs for each rank. Also sets `OMP_NUM_THREADS`."""
     container: Entry | None = None

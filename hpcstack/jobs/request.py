@@ -113,6 +113,7 @@ def _draft(job: Job, spec: Spec, pools: Pools, record: Record, image: str, like_
         steps["container"] += f" || exit\nexport HPCSTACK_CONTAINER{check}"
     about = {
         "app": job.name,
+        "gpus_per_node": job.gpus_per_node,
         "size": job.work,
         "params": job.values,
         "container": job.container,

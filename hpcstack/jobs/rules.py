@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 
+from hpcstack.economics.rank_rules import described, most_per_node, obeys
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs import (
     balance,
@@ -73,6 +74,7 @@ def check_file(job: Job, folder: Path) -> Iterator[Problem]:
             message = f"`{step}` is what one rank runs, so every rank would start {launcher}."
             yield Problem("command-launcher", (step,), message, f"Remove {launcher}, or use `script`.")
     yield from _pools(job)
+    yield from _rank_rule(job)
     if job.balance:
         yield from balance.check_file(job)
     yield from _params(job)
@@ -100,6 +102,28 @@ def _pools(job: Job) -> Iterator[Problem]:
         yield Problem(
             "share-pools", ("share",), "Jobs share cores within one pool.", "Name one under `pool`."
         )
+
+
+def _rank_rule(job: Job) -> Iterator[Problem]:
+    if job.rank_rule in (None, "any"):
+        return
+    recovery = job.recovery
+    if recovery and (recovery.strategy == "adaptive" or (recovery.min_nodes or job.nodes) < job.nodes):
+        message = "A job that goes on with fewer nodes would break its `rank_rule`."
+        yield Problem("rank-rule", ("rank_rule",), message, "Use `restart` or `memory`, without `min_nodes`.")
+    if job.ranks_per_node:
+        yield from _obeys(job, job.ranks_per_node)
+    elif job.spans:
+        message = "Pools may have nodes of different sizes, so the count of ranks is open."
+        yield Problem("rank-rule", ("rank_rule",), message, "Set `ranks_per_node`.")
+
+
+def _obeys(job: Job, each: int) -> Iterator[Problem]:
+    if job.rank_rule and not obeys(ranks := job.nodes * each, [job.rank_rule]):
+        message = (
+            f"{job.nodes} node(s) of {each} rank(s) make {ranks}, which is not {described([job.rank_rule])}."
+        )
+        yield Problem("rank-rule", ("rank_rule",), message, "Change `nodes` or `ranks_per_node`.")
 
 
 def check_sweep(job: Job) -> Iterator[Problem]:
@@ -172,7 +196,8 @@ def pool_of(job: Job, spec: Spec) -> str:
 
 def ranks_per_node(job: Job, nodes: list[Node]) -> int:
     cores = min(min(node.cores, node.cpus) for node in nodes)
-    return job.ranks_per_node or max(1, cores // job.threads_per_rank)
+    room = max(1, cores // job.threads_per_rank)
+    return job.ranks_per_node or most_per_node(job.nodes, room, [job.rank_rule or "any"]) or room
 
 
 def parts(job: Job, spec: Spec, pools: Pools) -> dict[str, Job]:
@@ -229,8 +254,10 @@ def _in_pool(job: Job, spec: Spec, pools: Pools) -> Iterator[Problem]:
     for option in options_of(job):
         yield from option.check_cluster(job, spec, pools)
     yield from _fits(job, spec, pools)
-    if job.balance and (nodes := pools.get(pool_of(job, spec))):
-        yield from balance.check_ranks(job.nodes * ranks_per_node(job, nodes))
+    if nodes := pools.get(pool_of(job, spec)):
+        each = ranks_per_node(job, nodes)
+        yield from () if job.ranks_per_node else _obeys(job, each)
+        yield from balance.check_ranks(job.nodes * each) if job.balance else ()
 
 
 def _spanned(job: Job, spec: Spec, pools: Pools) -> Iterator[Problem]:

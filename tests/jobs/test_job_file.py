@@ -7,7 +7,7 @@ from hpcstack.errors import HpcstackError
 from hpcstack.files import asset
 from hpcstack.jobs import buckets
 from hpcstack.jobs.head import parse_sinfo
-from hpcstack.jobs.loading import load_job, load_sweep
+from hpcstack.jobs.loading import Shape, load_job, load_sweep
 from hpcstack.jobs.record import Record
 from hpcstack.jobs.request import make_request
 from hpcstack.jobs.rules import check_cluster
@@ -60,6 +60,13 @@ def request(path):
 @pytest.mark.parametrize(
     ("fields", "rule", "words"),
     [
+        ({"rank_rule": "square", "nodes": 2, "ranks_per_node": 9}, "rank-rule", "18, which is not a square"),
+        ({"rank_rule": "cube", "nodes": 2, "threads_per_rank": 12}, "rank-rule", "not a cube"),
+        (
+            {"rank_rule": "square", "nodes": 2, "recovery": {"strategy": "restart", "min_nodes": 1}},
+            "rank-rule",
+            "fewer nodes",
+        ),
         ({"script": "x"}, "command-and-script", "not both"),
         ({"command": None}, "command-missing", "nothing to run"),
         ({"command": "mpirun -n 4 ./a"}, "command-launcher", "use `script`"),
@@ -127,11 +134,22 @@ def test_an_override_replaces_a_parameter_and_a_misspelt_one_is_refused(write):
         ({}, 36),
         ({"threads_per_rank": 5}, 7),
         ({"pool": "smt"}, 36),
+        ({"rank_rule": "Power-of-two"}, 32),
+        ({"rank_rule": "square", "nodes": 2}, 32),
+        ({"rank_rule": "cube"}, 27),
         ({"pool": "smt", "ranks_per_node": 72}, 72),
     ],
 )
 def test_ranks_default_to_physical_cores_over_threads(write, fields, ranks):
     assert f"--ntasks-per-node={ranks}" in request(write(**fields)).plan["sbatch"]
+
+
+def test_a_shape_from_the_command_line_is_checked_and_keeps_the_jobs_memory(write):
+    path = write(nodes=4, memory_per_node="10GiB", rank_rule="square")
+    job = load_sweep(path, shape=Shape("smt", 2, 8)).value
+    assert (job.pool, job.nodes, job.ranks_per_node, job.memory_per_node) == ("smt", 2, 8, 20 << 30)
+    with pytest.raises(InvalidFile):
+        load_sweep(path, shape=Shape(ranks_per_node=3))
 
 
 def test_slurm_is_never_asked_for_less_than_the_job_file_says(write):

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from hpcstack.economics.job_cost import Terms
+from hpcstack.economics.spot.interval import Restarts
+from hpcstack.economics.spot.risk import JobTime
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.batch.loading import load_batch
 from hpcstack.spec.models import Spec
@@ -151,7 +152,7 @@ def test_spot_is_taken_unless_its_interruptions_cost_more(desk):
     jobs = [job("short"), job("bare", "30h", nodes=4), job("saving", "30h", nodes=4, checkpoint="1m")]
     plan = desk.place(jobs, "--node-mtbi", "1d")
     assert [plan[name]["pool"] for name in names(jobs)] == ["spot", "steady", "spot"]
-    lost = Terms(node_mtbi=86400, checkpoint_seconds=60).lost(30 * HOUR, 4)
+    lost = JobTime(*[30 * HOUR] * 3, 4 / 86400, Restarts(60)).added
     assert plan["saving"]["seconds"] == pytest.approx(30 * HOUR + lost, abs=1)
 
 

@@ -7,6 +7,7 @@ from itertools import permutations, product
 import pytest
 
 from hpcstack.cli.place_output import document
+from hpcstack.economics.placement.assurance import risks
 from hpcstack.economics.placement.model import NEVER, Batch, Demand, Site
 from hpcstack.economics.placement.options import Timing, make_task, shape_on, special_sites
 from hpcstack.economics.placement.search import place
@@ -74,7 +75,7 @@ def drawn(seed):
 
 
 def printed(plan):
-    return document(plan, [Item(task.demand, 0, None, None) for task in plan.batch.tasks], [], None)
+    return document(plan, risks(plan), [Item(task.demand, 0, None, None) for task in plan.batch.tasks], [])
 
 
 @pytest.fixture(scope="module")

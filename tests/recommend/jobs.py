@@ -5,8 +5,8 @@ import math
 import random
 from functools import cache
 
-from hpcstack.economics.predictor import fit
 from hpcstack.economics.runs import Run
+from hpcstack.economics.track_record import TrackRecord
 
 TYPES = {"c6i.4xlarge": (8, 1.0), "c5.4xlarge": (8, 0.8)}
 
@@ -31,7 +31,7 @@ def solver_runs(types=TYPES, **fields):
 
 @cache
 def solver():
-    return fit(solver_runs())
+    return TrackRecord(solver_runs())
 
 
 def write_runs(path, runs):

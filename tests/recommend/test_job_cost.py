@@ -20,7 +20,7 @@ def spec_of(*cluster):
 @pytest.mark.parametrize("name", TYPES)
 def test_a_whole_hour_costs_what_cost_shows(name):
     spec = Spec.model_validate(spec_data(usual_cluster(name, 12)))
-    assert tariff(spec, AT_ONCE).usd(3600) == pytest.approx(estimate(spec).hourly_usd)
+    assert tariff(spec, AT_ONCE).bill(3600) == pytest.approx(estimate(spec).hourly_usd)
 
 
 @pytest.mark.parametrize(
@@ -36,12 +36,12 @@ def test_a_whole_hour_costs_what_cost_shows(name):
 )
 def test_each_cloud_bills_in_its_own_steps(name, seconds, billed):
     prices = tariff_for(name, 2, terms=AT_ONCE)
-    assert prices.usd(seconds) == pytest.approx(prices.hourly_usd * billed / 3600)
+    assert prices.bill(seconds) == pytest.approx(prices.hourly_usd * billed / 3600)
 
 
 def test_start_up_can_push_a_job_into_another_hour():
     prices = tariff_for("vhp-8c-16gb-amd", 2)
-    assert prices.usd(3100) == pytest.approx(2 * prices.usd(2900))
+    assert prices.bill(3100) == pytest.approx(2 * prices.bill(2900))
 
 
 def test_a_nat_gateway_bills_a_whole_hour_beside_machines_that_bill_seconds():
@@ -50,15 +50,15 @@ def test_a_nat_gateway_bills_a_whole_hour_beside_machines_that_bill_seconds():
 
 def test_a_month_costs_no_more_than_its_cap():
     spec = spec_of("vultr", "ewr", "vhp-8c-16gb-amd", 2)
-    assert tariff(spec, AT_ONCE).usd(730 * 3600) == pytest.approx(estimate(spec).monthly_usd)
+    assert tariff(spec, AT_ONCE).bill(730 * 3600) == pytest.approx(estimate(spec).monthly_usd)
     assert tariff(spec, AT_ONCE).parts(729 * 3600)["rounding"] < 0
 
 
 @given(st.sampled_from(TYPES), st.integers(1, 40), st.floats(0.01, 1e7), st.floats(0, 1e6))
 def test_the_parts_add_up_and_a_longer_job_never_costs_less(name, nodes, seconds, more):
     prices = tariff_for(name, nodes)
-    assert sum(prices.parts(seconds).values()) == pytest.approx(prices.usd(seconds), abs=1e-5)
-    assert 0 < prices.usd(seconds) <= prices.usd(seconds + more)
+    assert sum(prices.parts(seconds).values()) == pytest.approx(prices.bill(seconds), abs=1e-5)
+    assert 0 < prices.bill(seconds) <= prices.bill(seconds + more)
 
 
 def test_the_head_and_storage_are_those_of_the_users_spec():
@@ -78,10 +78,10 @@ def test_reserved_hours_pay_for_the_idle_ones():
         {Offer("aws", "us-east-1", "c5n.18xlarge", "reserved"): Price(2, "2026-01-01")}, replace=True
     )
     spec = spec_of("aws", "us-east-1", "c5n.18xlarge", 3, "reserved")
-    assert tariff(spec, Terms(0, 0.5)).usd(3600) - tariff(spec, Terms(0, 1)).usd(3600) == pytest.approx(6)
+    assert tariff(spec, Terms(0, 0.5)).bill(3600) - tariff(spec, Terms(0, 1)).bill(3600) == pytest.approx(6)
 
 
 def test_an_unknown_price_is_not_zero():
-    assert tariff_for("hpc8a.96xlarge", 2) is None
+    assert tariff_for("i9g.large", 2) is None
     assert tariff_for("no-such-type", 2) is None
     assert tariff(spec_of("aws", "us-east-1", "c5n.18xlarge", 3, "reserved")) is None

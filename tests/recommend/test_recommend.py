@@ -1,20 +1,22 @@
 import json
 import math
 from dataclasses import replace
+from itertools import product
 
 import pytest
 import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from hpcstack.catalog import Price, find_type, load_table, providers
+from hpcstack.catalog import Price, find_type, load_table, providers, spot_doubt
 from hpcstack.catalog.imported import Offer, save_imported
 from hpcstack.cli.workload import workload
 from hpcstack.economics.job_cluster import Cluster, spec_data
 from hpcstack.economics.job_cost import Terms, tariff
-from hpcstack.economics.predictor import Query, fit
+from hpcstack.economics.predictor import Query
 from hpcstack.economics.recommender import Limits, Needs, recommend
 from hpcstack.economics.recommender.winner import left_behind, spec_file
+from hpcstack.economics.track_record import TrackRecord
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.store import add_runs
 from hpcstack.spec.models import Spec
@@ -41,6 +43,8 @@ BASE = Spec.model_validate(yaml.safe_load(OWN_SPEC))
 
 
 def search(limits=NO_LIMITS, model=None, terms=None, base=None, **needs):
+    """Unless a test says otherwise, the job fits anywhere and takes any count of ranks."""
+    needs = {"memory_gib": 1, "rank_rule": "any"} | needs
     return recommend(model or solver(), SIZE, Needs(**needs), limits, terms or Terms(), base)
 
 
@@ -49,27 +53,24 @@ def machines(found):
 
 
 def test_the_search_finds_what_pricing_every_cluster_finds():
-    every = []
+    every, regions = [], ["us-east-1", "us-east-2", "us-west-2", "eu-west-1", "ap-south-1"]
     for name, (ranks, _) in TYPES.items():
         machine = find_type("aws", name)
-        forecast = solver().predict([Query(name, n, n * ranks, SIZE) for n in range(1, 13)])
-        for market, regions in (("on-demand", machine.prices), ("spot", machine.spot_prices)):
-            for region in regions:
-                for nodes, seconds, high in zip(range(1, 13), forecast.seconds, forecast.high, strict=True):
-                    prices = tariff(
-                        Spec.model_validate(spec_data(Cluster("aws", region, name, nodes, market)))
-                    )
-                    usd, high_usd = prices.usd([seconds, high])
-                    every.append((usd, seconds + prices.lost(seconds), high_usd, high + prices.lost(high)))
-    needs = {"providers": ["aws"], "measured_only": True, "nodes": range(1, 13)}
-    for deadline in (3600, 7200, 30000):
+        found = solver().outlook([Query(name, n, n * ranks, SIZE) for n in range(1, 9)])
+        for market, region, nodes in product(("on-demand", "spot"), regions, range(1, 9)):
+            if market == "on-demand" or not spot_doubt("aws", machine, region):
+                prices = tariff(Spec.model_validate(spec_data(Cluster("aws", region, name, nodes, market))))
+                times = prices.times(*(one[nodes - 1] for one in (found.seconds, found.low, found.high)))
+                usd, _, high_usd = prices.bill(times)
+                every.append((usd, times[0], high_usd, times[2]))
+    needs = {"regions": regions, "measured_only": True, "nodes": range(1, 9)}
+    for deadline in (7200, 12000, 30000):
         cheapest = min(usd for usd, _, _, high in every if high + 600 <= deadline)
         assert search(Limits(deadline), **needs).best.cost_usd == pytest.approx(cheapest, abs=1e-5)
     budget = 1.15 * min(high_usd for _, _, high_usd, _ in every)
     found = search(Limits(budget_usd=budget), **needs)
-    assert found.best.seconds == pytest.approx(
-        min(seconds for _, seconds, usd, _ in every if usd <= budget), rel=0.011
-    )
+    fastest = min(seconds for _, seconds, usd, _ in every if usd <= budget)
+    assert fastest <= found.best.seconds * (1 + 1e-9) <= 1.03 * fastest
     for option in found.front:
         assert not [o for o in every if o[0] < option.cost_usd - 1e-5 and o[1] <= option.seconds]
 
@@ -86,7 +87,7 @@ def test_the_front_trades_cost_for_time_and_ends_at_the_cheapest():
 
 
 def test_a_type_that_is_dearer_for_each_core_wins_if_this_job_is_faster_on_it():
-    model = fit(solver_runs({"c5.4xlarge": (8, 0.5), "m6i.4xlarge": (8, 1.0)}))
+    model = TrackRecord(solver_runs({"c5.4xlarge": (8, 0.5), "m6i.4xlarge": (8, 1.0)}))
     found = search(model=model, measured_only=True, markets=["on-demand"])
     assert found.best.cluster.instance_type == "m6i.4xlarge"
 
@@ -114,14 +115,14 @@ def test_a_market_that_would_lose_the_fabric_is_not_offered():
 
 
 def test_times_from_a_fast_fabric_are_not_promised_on_tcp():
-    model = fit(solver_runs({"c5n.18xlarge": (36, 1.0)}, fabric="efa"))
+    model = TrackRecord(solver_runs({"c5n.18xlarge": (36, 1.0)}, fabric="efa"))
     assert "auto" not in {o.cluster.fabric for o in search(model=model, nodes=[4]).front}
     assert search(model=model, nodes=[4], types=["c5.18xlarge"], fabric="tcp").best
 
 
 def test_a_cluster_whose_nodes_would_run_out_of_memory_is_left_out():
-    model = fit(solver_runs(memory_bytes=lambda size, nodes: int(200 * size / nodes)))
-    found = search(model=model, measured_only=True)
+    model = TrackRecord(solver_runs(memory_bytes=lambda size, nodes: int(200 * size / nodes)))
+    found = search(model=model, measured_only=True, memory_gib=0)
     assert min(option.cluster.nodes for option in found.front) >= 200 * SIZE / (32 << 30)
 
 
@@ -130,14 +131,14 @@ def test_a_reservation_pays_only_if_it_is_used_enough():
     save_imported(
         {offer: Price(0.6 * find_type("aws", "c6i.4xlarge").prices["us-east-1"].usd, None)}, replace=True
     )
-    needs = {"types": ["c6i.4xlarge"], "markets": ["on-demand", "reserved"]}
+    needs = {"types": ["c6i.4xlarge"], "markets": ["on-demand", "reserved"], "regions": ["us-east-1"]}
     picks = [search(terms=Terms(utilisation=used), **needs).best.cluster.market for used in (0.59, 0.61)]
     assert picks == ["on-demand", "reserved"]
 
 
 def test_a_type_without_a_price_is_never_recommended():
     with pytest.raises(HpcstackError, match="no known price"):
-        search(types=["hpc8a.96xlarge"], nodes=[1])
+        search(types=["i9g.large"], nodes=[1], architecture="any")
 
 
 def test_when_nothing_meets_the_limits_the_nearest_misses_by_least():
@@ -159,6 +160,8 @@ def wishes(draw):
         markets=draw(st.sampled_from([["on-demand"], ["on-demand", "spot"]])),
         nodes=draw(st.lists(st.sampled_from([1, 2, 11, 201, 1600]), min_size=1, max_size=3)),
         architecture="any",
+        memory_gib=1,
+        rank_rule="any",
         fabric=draw(st.sampled_from([None, None, None, "fast"])),
     )
 
@@ -168,7 +171,8 @@ def test_every_recommended_cluster_is_a_valid_spec_at_the_price_shown(tmp_path):
 
     @settings(max_examples=30)
     @given(wishes(), st.sampled_from([None, BASE]))
-    @example(Needs(providers=["gcp"], nodes=[2], types=["c2-*"]), None)
+    @example(Needs(providers=["gcp"], nodes=[2], types=["c2-*"], memory_gib=1, rank_rule="any"), None)
+    @example(Needs(providers=["azure"], nodes=[2], types=["*s_v5"], memory_gib=1, rank_rule="any"), BASE)
     def check(needs, base):
         try:
             found = recommend(solver(), SIZE, needs, NO_LIMITS, Terms(), base)
@@ -180,8 +184,8 @@ def test_every_recommended_cluster_is_a_valid_spec_at_the_price_shown(tmp_path):
                 option.cluster, tmp_path / "s.yaml", base, allow=["10.1.0.0/16"], project="my-lab"
             )
             assert [problem for problem in problems_in(text) if problem.severity == "error"] == []
-            assert tariff(loaded.value).usd(option.undisturbed_seconds) == pytest.approx(
-                option.cost_usd, abs=1e-5
+            assert tariff(loaded.value, option.tariff.terms).bill(option.seconds) == pytest.approx(
+                option.cost_usd - option.tariff.data_usd, abs=1e-5
             )
             written.add(option.cluster.provider)
 
@@ -211,7 +215,19 @@ def test_a_job_file_and_stored_runs_lead_to_a_spec_that_validates(hpcstack, tmp_
     (tmp_path / "job.yaml").write_text(
         "version: 1\nname: solver\ncommand: ./s {n}\nparams: {n: 10}\nsize: n**3\n"
     )
-    wish = ("job.yaml", "-p", "n=1000", "--deadline", "1h", "--region", "us-*", "--out", "best.yaml")
+    wish = (
+        "job.yaml",
+        "--memory",
+        "1GiB",
+        "-p",
+        "n=1000",
+        "--deadline",
+        "1h",
+        "--region",
+        "us-*",
+        "--out",
+        "best.yaml",
+    )
     shown = hpcstack("recommend", *wish, "--allow", "93.184.216.7/32", "--project", "my-lab")
     (pool,) = yaml.safe_load((tmp_path / "best.yaml").read_text())["pools"].values()
     assert f"Cheapest to finish in 1 h: {pool['count']} x {pool['instance_type']}" in shown

@@ -3,6 +3,7 @@ import json
 import threading
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl
 
 import pytest
@@ -15,6 +16,7 @@ from hpcstack.economics.spot.history import histories
 from hpcstack.errors import HpcstackError
 from tests.support import SHARED, needs_shared
 
+CASES = Path(__file__).with_name("cases")
 JOB = ("--time", "24h", "--nodes", 4, "--checkpoint", "5m")
 CLEAN = "Timestamp,SpotPrice\n2016-03-01T00:00:00Z,0.25\n2016-03-13T06:00:00Z,1.5\n2016-03-14T00:00:00Z,0.5\n"
 
@@ -86,7 +88,9 @@ def test_advice_picks_the_cheaper_zone_and_ignores_other_systems(saved):
 def test_a_recent_history_is_not_trusted_for_interruptions(saved):
     said = spot("advise", saved(cli_json(entries(2024))), *JOB)
     assert "Since 2017 AWS's prices say little about interruptions" in said
-    assert "once in 7 d on average (an assumption" in said
+    assert "once in 585 d on average (AWS's band <5%" in said
+    unlisted = saved(cli_json(entries(2024, instance_type="made-up.large")))
+    assert "once in 7 d on average (an assumption" in spot("advise", unlisted, *JOB, "--on-demand", 4)
 
 
 def test_without_a_history_the_prices_are_the_catalogs():
@@ -254,3 +258,50 @@ def test_a_real_export_with_several_systems_gives_the_linux_price():
     assert not found.auction
     # The newest row, 5.6131, only ends the history.
     assert found.prices[-1] == 5.5161
+
+
+def test_a_history_of_several_regions_is_never_merged(saved):
+    job = ("--time", "24h", "--checkpoint", "5m", "--on-demand", 4)
+    found = spot_json("advise", CASES / "spot-regions.csv", *job, "--region", "EU-west-1")
+    assert {option["hourly_usd"] for option in found["options"]} == {3}
+    zoned = saved(cli_json(entries(2024, base=1), entries(2024, zone="eu-west-1b", base=3)))
+    found = spot_json("advise", zoned, *job, "--region", "eu-west-1")
+    assert {option["zone"] for option in found["options"]} == {"eu-west-1b"}
+    for file in (CASES / "spot-regions.csv", zoned):
+        with pytest.raises(HpcstackError, match="2 regions: eu-west-1, us-east-1"):
+            spot("advise", file, *job)
+
+
+def test_lifetimes_are_those_of_the_region(saved):
+    file = saved(
+        "region,lifetime_seconds,interrupted\n" + "us-east-1,3600,1\n" * 9 + "eu-west-1,7200,1\n" * 9
+    )
+    found = spot_json(
+        "advise", *JOB, "--price", 1, "--on-demand", 4, "--region", "eu-west-1", "--lifetimes", file
+    )
+    assert found["node_mtbi_seconds"] == 7200
+
+
+def test_a_short_history_invents_no_losses(saved):
+    job = ("--time", "1h", "--checkpoint", "1m", "--on-demand", "0.10")
+    with pytest.raises(HpcstackError, match="covers 10 min, which is too short"):
+        spot("advise", CASES / "spot-short.json", *job)
+    longer = saved((CASES / "spot-short.json").read_text().replace("T10:10", "T12:10"))
+    assert spot_json("advise", longer, *job)["best"]["mtbi_seconds"] >= 7 * 86400
+
+
+def test_spot_is_weighed_against_the_price_in_its_own_region():
+    found = spot_json("advise", *JOB, "--type", "g6e.xlarge", "--region", "eu-central-1")
+    assert found["on_demand"]["hourly_usd"] == 2.327
+    assert found["options"][0]["hourly_usd"] == pytest.approx(1.938, abs=0.001)
+    assert found["options"][0]["availability"] == 1
+
+
+def test_advice_gives_the_chance_of_a_miss_and_keeps_it_under_one_in_twenty():
+    job = ("--time", "37000s", "--nodes", 8, "--price", 1, "--on-demand", 4, "--node-mtbi", "7d")
+    bare = spot_json("advise", *job, "--deadline", "950m")
+    assert (bare["worth_it"], bare["miss_probability"]) == (False, pytest.approx(0.23, abs=0.02))
+    assert bare["options"][0]["high"] == pytest.approx(25 * 3600, rel=0.05)
+    saving = spot_json("advise", *job, "--deadline", "950m", "--checkpoint", "5m")["best"]
+    assert saving["miss_probability"] < 0.01
+    assert saving["cost_low_usd"] < saving["cost_usd"] < saving["cost_high_usd"]

@@ -174,7 +174,9 @@ def test_the_replay_agrees_with_stepping_through_each_minute(prices, work, inter
 
 def test_the_deadline_decides_how_low_to_bid():
     prices, work = history(*[(12 * HOUR, 1), (8 * HOUR, 2)] * 9), Work(DAY, 1, 60, 60)
-    assert advise(work, [prices], 4, None, 2 * DAY).best.max_price == 1
+    assert advise(work, [prices], 4, None, 2.1 * DAY).best.max_price == 1
+    # The mean at the low price is 43 h, but a run that starts in a dear spell takes over 48.
+    assert advise(work, [prices], 4, None, 2 * DAY).best.max_price == 2
     assert advise(work, [prices], 4, None, 1.2 * DAY).best.max_price == 2
 
 
@@ -187,7 +189,8 @@ def test_a_low_maximum_is_not_advised_after_the_auction():
     ("work", "price", "why"),
     [
         (Work(HOUR), 0.95, "under 10%"),
-        (Work(DAY), 0.7, "no saving"),
+        (Work(DAY / 10), 0.99, "no saving"),
+        (Work(DAY), 0.1, "26.3% of runs would miss"),
         (Work(DAY, nodes=2), 0.1, "deadline"),
         (Work(30 * DAY, nodes=1000), 0.1, "never finish"),
         (Work(HOUR), 1.5, "always above"),

@@ -3,17 +3,18 @@ import math
 
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from hpcstack.catalog.spot_files import read_lifetimes
 from hpcstack.cli.main import app
 from hpcstack.economics.job_cluster import Cluster, spec_data
 from hpcstack.economics.job_cost import Terms, tariff
 from hpcstack.economics.recommender import Limits, Needs, recommend
-from hpcstack.economics.spot.interval import Work, expected_at_best
+from hpcstack.economics.spot.interval import Restarts
+from hpcstack.economics.spot.reclaims import from_lifetimes
 from hpcstack.spec.models import Spec
 from tests.recommend.jobs import solver, solver_runs, write_runs
+from tests.support import SHARED, needs_shared
 
 HOUR, DAY = 3600, 86400
 
@@ -33,27 +34,20 @@ def prices(market, **terms):
 
 
 def best(limits=None, **terms):
-    needs = Needs(providers=["aws"], regions=["us-east-1"], types=["c6i.4xlarge"], nodes=[4])
+    needs = Needs(providers=["aws"], regions=["us-east-1"], types=["c6i.4xlarge"], nodes=[4], memory_gib=1)
     return recommend(solver(), 1e10, needs, limits or Limits(), Terms(**terms)).best
-
-
-@given(st.floats(1, 1e6), st.floats(1e4, 1e7), st.none() | st.floats(1, 1e4))
-def test_many_jobs_at_once_get_what_advise_gives_each(seconds, mtbi, checkpoint):
-    work = Work(seconds, 1, checkpoint, 600)
-    many = expected_at_best([5, seconds], [2e7, mtbi], checkpoint, 600)
-    assert many[1] == pytest.approx(work.expected(work.best_interval(mtbi), mtbi))
 
 
 def test_a_job_without_checkpoints_pays_for_starting_again_from_nothing():
     spot = prices("spot", node_mtbi=4 * DAY)
     hours = 24 * math.exp(600 / DAY) * (math.e - 1)
-    assert spot.usd(DAY) == pytest.approx(spot.hourly_usd * hours, rel=1e-4)
+    assert spot.usd(DAY, DAY, DAY)[0] == pytest.approx(spot.hourly_usd * hours, rel=1e-4)
     assert spot.parts(DAY)["interruptions"] == pytest.approx(spot.hourly_usd * (hours - 24))
     assert prices("on-demand", node_mtbi=60).parts(DAY)["interruptions"] == 0
 
 
 def test_a_job_that_would_never_finish_still_has_a_cost():
-    assert 1e5 < prices("spot", node_mtbi=1).usd(DAY) < math.inf
+    assert 1e5 < prices("spot", node_mtbi=1).usd(DAY, DAY, DAY)[0] < math.inf
 
 
 def test_spot_loses_when_it_is_often_interrupted_unless_the_job_has_checkpoints():
@@ -61,14 +55,14 @@ def test_spot_loses_when_it_is_often_interrupted_unless_the_job_has_checkpoints(
     rough = calm.undisturbed_seconds
     assert calm.cluster.market == "spot"
     assert best(node_mtbi=rough).cluster.market == "on-demand"
-    assert best(node_mtbi=rough, checkpoint_seconds=10).cluster.market == "spot"
+    assert best(node_mtbi=rough, restarts=Restarts(10)).cluster.market == "spot"
 
 
 def test_the_time_lost_counts_towards_a_deadline():
-    spot = best()
+    spot = best(node_mtbi=7 * DAY)
     assert spot.seconds > spot.undisturbed_seconds
-    assert best(Limits(spot.high + 601)).cluster.market == "spot"
-    assert best(Limits(spot.high + 599)).cluster.market == "on-demand"
+    assert best(Limits(spot.high + 601), node_mtbi=7 * DAY).cluster.market == "spot"
+    assert best(Limits(spot.high + 599), node_mtbi=7 * DAY).cluster.market == "on-demand"
 
 
 def test_predict_and_recommend_name_the_rate_that_they_assume(tmp_path):
@@ -80,7 +74,25 @@ def test_predict_and_recommend_name_the_rate_that_they_assume(tmp_path):
         job = ["--runs", "runs.csv", "--size", "1e10", "--type", "c6i.4xlarge"]
         return CliRunner().invoke(app, [*arguments, *job], catch_exceptions=False).stdout
 
-    for command in ("predict", "recommend"):
-        assert "once in 7 d on average (an assumption" in run(command)
-        notes = json.loads(run(command, "--node-mtbi", "2d", "--checkpoint", "1m", "--json"))["notes"]
+    for command, more in (("predict", ()), ("recommend", ("--memory", "1GiB"))):
+        assert "Each spot node is interrupted once in" in " ".join(run(command, *more).split())
+        notes = json.loads(run(command, *more, "--node-mtbi", "2d", "--checkpoint", "1m", "--json"))["notes"]
         assert any("once in 48 h" in note and "its last checkpoint" in note for note in notes)
+
+
+def test_each_cloud_and_type_has_its_own_rate_where_one_is_known():
+    def days(provider, name, region, seconds=DAY):
+        return float(Terms().reclaims(provider, name, region).mtbi_for(seconds)) / DAY
+
+    assert days("aws", "c5n.18xlarge", "us-east-1") == pytest.approx(-30 / math.log(0.95))
+    assert days("aws", "c5n.18xlarge", "us-east-2") == pytest.approx(-30 / math.log(0.85))
+    assert days("aws", "c5n.18xlarge", "us-west-2") == days("azure", "Standard_HB120rs_v3", "eastus") == 7
+    assert days("gcp", "c2-standard-8", "us-central1", HOUR) == 0.25
+
+
+@needs_shared
+def test_googles_rates_are_those_of_its_recorded_lifetimes():
+    lifetimes = read_lifetimes(SHARED / "data/spot/gcp_preemptible_lifetimes_2019.csv")
+    for hours in (0.25, 2, 12, 20):
+        shipped = Terms().reclaims("gcp", "n1-standard-2", "us-central1").mtbi_for(hours * HOUR)
+        assert shipped == pytest.approx(from_lifetimes(lifetimes, hours * HOUR).node_mtbi, rel=0.05)

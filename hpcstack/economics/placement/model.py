@@ -4,6 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from hpcstack.economics.spot.interval import FROM_NOTHING, Restarts
+from hpcstack.economics.spot.reclaims import ASSUMED, Reclaims
+from hpcstack.economics.spot.risk import JobTime
+
 NEVER = 10**15
 Objective = Literal["cost", "finish"]
 
@@ -41,6 +45,7 @@ class Site:
     bandwidth: int = 125_000_000
     """Bytes a second, to or from anywhere else."""
     until: int = NEVER
+    reclaims: Reclaims = ASSUMED
 
     @property
     def name(self) -> str:
@@ -70,7 +75,10 @@ class Demand:
     data_at: str | None = None
     input: int = 0
     output: int = 0
-    checkpoint: int | None = None
+    time_limit: int = NEVER
+    restarts: Restarts = FROM_NOTHING
+    node_mtbi: float | None = None
+    """In place of the site's."""
 
 
 class Option(NamedTuple):
@@ -94,6 +102,13 @@ class Option(NamedTuple):
     """For its elastic nodes, if they are started for it."""
     warm_usd: float
     """The same, if it takes them over from a job that has just ended."""
+    risk_usd: float
+    """What it may cost on top, 19 times in 20."""
+    time: JobTime
+
+    @property
+    def certain(self) -> bool:
+        return not self.time.rate and self.time.low == self.time.high
 
     @property
     def nodes(self) -> int:
@@ -112,6 +127,8 @@ class Task:
     """Why not, by the name of each site that has no option."""
     special: bool = False
     """Whether it can run only on GPU or large-memory nodes."""
+    guesses: Sequence[Option] = ()
+    """Options that are held back, since a surer one exists."""
 
 
 class Hold(NamedTuple):
@@ -133,6 +150,10 @@ class Slot:
     warm: bool = False
     host: "Slot | None" = None
     """The job on whose node it uses the spare cores."""
+
+    @property
+    def most_usd(self) -> float:
+        return self.usd if self.host else self.usd + self.option.risk_usd
 
     @property
     def end(self) -> int:

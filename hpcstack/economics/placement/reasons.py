@@ -32,7 +32,7 @@ def explain(plan: Plan) -> list[Reasons]:
                 both = sum(other.site is option.site for other in task.options) > 1
                 nodes = f"on {'elastic' if option.elastic else 'fixed'} nodes " * both
                 against.setdefault(option.site.name, []).append(nodes + _against(plan, at, option, offer))
-                cheapest += [offer.usd] if offer else []
+                cheapest += [offer.most_usd] if offer else []
         if slot:
             guest = slot.option.site in kept and not task.special
             summary = " ".join(_choice(plan, slot, guest))
@@ -81,8 +81,8 @@ def _against(plan: Plan, at: int, option: Option, offer: Slot | None) -> str:
             return "its nodes would pass the cluster's budget.max_hourly"
         limit = "the cluster's budget.ttl" if site.until < demand.deadline else "its deadline"
         return f"there is no room before {limit}"
-    if demand.max_cost is not None and offer.usd > demand.max_cost:
-        return f"it would cost {money(offer.usd)}, above its ceiling"
+    if demand.max_cost is not None and offer.most_usd > demand.max_cost:
+        return f"it {'would' if option.certain else 'might'} cost {money(offer.most_usd)}, above its ceiling"
     if not slot:
         return "there is room only beside jobs that were placed after it"
     usd, later = round(offer.usd - slot.usd, 6), offer.finish - slot.finish

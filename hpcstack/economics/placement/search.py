@@ -101,7 +101,7 @@ class _Search:
         best, least = None, None
         for slot in slots:
             ceiling, site = self.demands[slot.task].max_cost, slot.option.site
-            if (ceiling is not None and slot.usd > ceiling) or (
+            if (ceiling is not None and slot.most_usd > ceiling) or (
                 promise and self.by_cost and slot.usd > promise.usd
             ):
                 continue

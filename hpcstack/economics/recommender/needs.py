@@ -1,18 +1,25 @@
 """Which machines can run a job, and how the job would fill each."""
 
+import math
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from hpcstack.catalog import MachineType
+from hpcstack.economics import rank_rules
+from hpcstack.economics.figures import compact, gibibytes
+from hpcstack.economics.gpus import GpuUse
+from hpcstack.economics.job_cluster import USABLE_MEMORY
+from hpcstack.economics.rank_rules import RankRule
 from hpcstack.economics.runs import Run
 from hpcstack.economics.speeds import catalog_type, cpus_per_node
+from hpcstack.economics.track_record import USUAL_GIB_PER_CORE, TrackRecord
+from hpcstack.spec.values import GIB
 
 # Unless node counts are asked for, a cluster is at most so many times the largest that was measured.
 NODES_REACH, CPUS_REACH = 4, 8
-USUAL_GIB_PER_CORE = 1.75
 
 
 @dataclass(frozen=True)
@@ -32,17 +39,30 @@ class Needs:
     """The least that will do, or `fast`: the default for several nodes if the runs know nothing else."""
     memory_per_core_gib: float = 0
     memory_per_node_gib: float = 0
-    gpus: int = 0
+    memory_gib: float = 0
+    """On all nodes together. By default what the runs show."""
+    gpus: int | None = None
+    """On each node. By default the runs say whether the job needs any."""
     measured_only: bool = False
     threads: int | None = None
     """Of each rank. None without a job file: nodes are then filled as they were in the runs."""
     ranks_per_node: int | None = None
+    job_nodes: int = 1
+    """Those for which the job file states its memory and ranks."""
+    rank_rule: RankRule | None = None
+    """By default any that all the runs obey."""
+    params: Mapping[str, str] = field(default_factory=dict)
+    roam: bool = False
+    """Whether to leave the spec's region, if `providers` and `regions` do not say."""
+    data_bytes: float | None = None
+    """What must move if the job leaves the spec's region. By default all that the spec's storage can hold."""
 
 
 class Fit(NamedTuple):
     """How a job would use one type."""
 
     ranks_per_node: int
+    """The most. A rank rule may leave some cores idle."""
     threads: int
     fabric: str
     """What the predicted time rests on."""
@@ -56,8 +76,8 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
 class Habits:
     """What the runs show of the job, for all that the needs leave open."""
 
-    def __init__(self, runs: Sequence[Run], needs: Needs) -> None:
-        self.needs = needs
+    def __init__(self, record: TrackRecord, size: float | None, needs: Needs) -> None:
+        self.needs, runs, self._ranks_assumed = needs, record.model.runs, record.ranks_assumed
         self.runs: dict[str, list[Run]] = {}
         for run in runs:
             self.runs.setdefault(run.instance_type, []).append(run)
@@ -66,7 +86,6 @@ class Habits:
         self.most_nodes = max(run.nodes for run in runs)
         self.most_cpus = max(cpus_per_node(run) * run.nodes for run in runs)
         self.architectures = {machine.architecture for machine in listed.values()} or {"x86_64"}
-        self.gpu_models = {machine.gpu_model for machine in listed.values() if machine.gpus}
         self.fabrics = {
             name: statistics.mode(
                 run.fabric or (listed[name].fabric if name in listed else "tcp") for run in some
@@ -76,20 +95,49 @@ class Habits:
         networked = {self.fabrics[run.instance_type] for run in runs if run.nodes > 1}
         self.knows_fast = bool(networked - {"tcp"})
         self.only_fast = self.knows_fast and "tcp" not in networked
-        shares = [
-            cpus_per_node(run) / listed[run.instance_type].cores
-            for run in runs
-            if run.instance_type in listed
-        ]
-        self.memory_per_core_gib = needs.memory_per_core_gib
-        if not (
-            needs.memory_per_core_gib or needs.memory_per_node_gib or any(run.memory_bytes for run in runs)
-        ):
-            # With nothing to go by, the smallest machines would win on price and then run out of memory.
-            self.memory_per_core_gib = min(
+        on_listed = [(run, listed[run.instance_type]) for run in runs if run.instance_type in listed]
+        self.cpus_per_core = statistics.median([cpus_per_node(r) / m.cores for r, m in on_listed] or [1.0])
+
+        self.gpus = GpuUse() if needs.gpus == 0 else record.gpus(needs.gpus or 0)
+        self.least_gpus = record.least_gpus(size) if self.gpus.per_node and not needs.gpus else None
+        counts = (
+            (run, run.gpus_per_node or getattr(listed.get(run.instance_type), "gpus", 0)) for run in runs
+        )
+        self.ranks_per_gpu = statistics.median(
+            [r.ranks / r.nodes / each for r, each in counts if each] or [1.0]
+        )
+        written = [needs.job_nodes * needs.ranks_per_node] if needs.ranks_per_node else []
+        self.rank_rules = record.rank_rules(needs.rank_rule, *written)
+
+        self.memory_per_core_gib, self.room = needs.memory_per_core_gib, None
+        stated = needs.memory_gib or needs.memory_per_node_gib * needs.job_nodes * (not record.knows_memory)
+        if not (stated or record.knows_memory):
+            self.room = record.least_memory(size)
+            # Each rank has needs of its own, however many nodes share the data.
+            self.memory_per_core_gib = self.memory_per_core_gib or min(
                 [USUAL_GIB_PER_CORE, *(m.memory_gib / m.cores for m in listed.values())]
             )
-        self.cpus_per_core = statistics.median(shares or [1.0])
+        self.least_memory = self.room.amount if self.room else stated * GIB / USABLE_MEMORY
+        """Bytes on all nodes together, as the catalog counts them."""
+
+    def sentences(self) -> Iterator[str]:
+        """What was read from the runs, with how to say otherwise."""
+        if room := self.room:
+            run, had = room.run, gibibytes(room.had)
+            had = had if run.instance_type in self.listed else f"an assumed {had}"
+            where = f"size {compact(run.size)}" if run.size else "it"
+            fate = "completed on no less than" if run.outcome == "completed" else "ran out of it with"
+            least = f"{where} {fate} {had} ({run.nodes:,} x {run.instance_type})"
+            scaled = f", which scales up to {gibibytes(room.amount)}" if room.amount > room.had else ""
+            yield f"No run recorded its memory, and {least}{scaled}. --memory says what the job needs."
+        if self._ranks_assumed:
+            yield "The runs do not say their ranks, so they are taken to have used every core."
+        if self.gpus.per_node and not self.needs.gpus:
+            count = f", at least {math.ceil(self.least_gpus.amount):,}" if self.least_gpus else ""
+            yield f"The job ran on GPUs, so it stays on them{count}. --gpus says what each node needs."
+        if self.rank_rules and not self.needs.rank_rule:
+            rules = rank_rules.described(self.rank_rules)
+            yield f"Its ranks were always {rules}, and are kept so. --rank-rule any lifts that."
 
     def node_counts(self) -> list[int]:
         """Every small count, and then four for each doubling."""
@@ -97,8 +145,16 @@ class Habits:
             return sorted(set(self.needs.nodes))
         allowed = set(self.needs.nodes or range(1, NODES_REACH * self.most_nodes + 1))
         ladder = {step << shift for step in range(1, 9) for shift in range(16)} | {*range(1, 13)}
+        ladder |= {root**2 for root in range(1, 101) if "square" in self.rank_rules}
+        ladder |= {root**3 for root in range(1, 22) if "cube" in self.rank_rules}
         measured = {run.nodes for some in self.runs.values() for run in some}
         return sorted(allowed & (ladder | measured) | {min(allowed), max(allowed)})
+
+    def ranks_on_each(self, fit: Fit, nodes: int) -> int | None:
+        """None if the rank rule allows no count that uses over a quarter of these nodes."""
+        each = rank_rules.most_per_node(nodes, fit.ranks_per_node, self.rank_rules)
+        least = fit.ranks_per_node if self.needs.ranks_per_node else fit.ranks_per_node // 4 + 1
+        return each if each and each >= least else None
 
     def fit(self, machine: MachineType) -> Fit | str:
         """Or why the type is left out."""
@@ -106,19 +162,16 @@ class Habits:
         ranks = self._ranks_per_node(machine)
         fast = machine.fabric != "tcp"
         wanted = {needs.architecture} if needs.architecture else self.architectures
-        gpus = machine.gpus if (machine.gpu_model or "").startswith("NVIDIA") else 0
+        gpus = machine.gpus if measured or (machine.gpu_model or "").startswith("NVIDIA") else 0
         obstacles = {
             "never measured": needs.measured_only and not measured,
             "another architecture": not wanted & {"any", machine.architecture},
             "burstable": machine.burstable and not measured,
+            "too few GPUs": gpus < self.gpus.per_node,
+            "other GPUs than in the runs": gpus and self.gpus.refusal(machine.name),
             "too few cores": not 1 <= ranks <= machine.vcpus // self.threads,
             "too little memory": machine.memory_gib
-            < max(needs.memory_per_node_gib, self.memory_per_core_gib * machine.cores),
-            "too few GPUs": gpus < needs.gpus,
-            # A processor's speed says nothing of a GPU's.
-            "other GPUs than in the runs": needs.gpus
-            and self.gpu_models
-            and machine.gpu_model not in self.gpu_models,
+            < max(needs.memory_per_node_gib / USABLE_MEMORY, self.memory_per_core_gib * machine.cores),
             "another fabric": needs.fabric not in (None, "tcp", machine.fabric, "fast" if fast else None),
         }
         if obstacle := next((why for why, holds in obstacles.items() if holds), None):
@@ -130,8 +183,13 @@ class Habits:
         return Fit(ranks, self.threads, fabric, self.only_fast and not (needs.fabric or fast or measured))
 
     def _ranks_per_node(self, machine: MachineType) -> int:
-        if self.needs.threads:
-            return self.needs.ranks_per_node or machine.cores // self.threads
+        if self.needs.ranks_per_node:
+            return self.needs.ranks_per_node
+        if self.needs.threads and not (self.gpus.per_node and self.gpus.models):
+            return machine.cores // self.threads
         if runs := self.runs.get(machine.name):
-            return max(1, round(statistics.median_high(run.ranks / run.nodes for run in runs)))
+            usual = max if self.rank_rules else statistics.median_high
+            return max(1, round(usual([run.ranks / run.nodes for run in runs])))
+        if self.gpus.per_node and self.gpus.models:
+            return max(1, round(self.ranks_per_gpu * machine.gpus))
         return int(min(machine.vcpus, self.cpus_per_core * machine.cores)) // self.threads

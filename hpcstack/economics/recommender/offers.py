@@ -3,14 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
-from hpcstack.catalog import MachineType, Price, load_table, providers
-from hpcstack.catalog.imported import imported_prices
+from hpcstack.catalog import MachineType, Price, Table, load_table, providers, spot_doubt
+from hpcstack.catalog.imported import Offer, imported_prices
+from hpcstack.catalog.quotes import quote
 from hpcstack.economics.job_cluster import Cluster, spec_data
+from hpcstack.economics.job_cost import Terms
 from hpcstack.economics.pricing import estimate
-from hpcstack.economics.recommender.needs import Fit, Habits, matches
+from hpcstack.economics.recommender.needs import Fit, Habits, Needs, matches
 from hpcstack.economics.speeds import Speeds
+from hpcstack.economics.spot.reclaims import Reclaims
 from hpcstack.errors import HpcstackError
 from hpcstack.providers import get_provider
 from hpcstack.providers.machine_rules import check_machines
@@ -18,6 +22,9 @@ from hpcstack.providers.rules import check_capabilities
 from hpcstack.spec.models import HEAD, Spec
 from hpcstack.spec.problems import Problem, nearest
 from hpcstack.spec.values import shown
+
+# An ordinary account cannot use these.
+_SEPARATE = ("cn-*", "us-gov-*", "usgov*", "china*")
 
 
 class Sale(NamedTuple):
@@ -29,6 +36,10 @@ class Sale(NamedTuple):
     fit: Fit
     head: Price
     """The head machine, which is the only other price that differs between regions."""
+    reclaims: Reclaims | None
+    """None off spot."""
+    doubt: str | None
+    """Why the price may well not hold."""
 
 
 @dataclass
@@ -40,6 +51,8 @@ class Market:
     """Regions where no such cluster can be made, with the reason."""
     offers: Counter[str] = field(default_factory=Counter)
     """How many pairs of region and market have a price, by type."""
+    head_types: dict[tuple[str, str], str | None] = field(default_factory=dict)
+    """By provider and region, what stands in for a head that is not sold there."""
 
 
 def refusal(spec: Spec) -> Problem | None:
@@ -50,18 +63,26 @@ def refusal(spec: Spec) -> Problem | None:
     return next((problem for problem in errors if problem.rule != "field-required"), None)
 
 
-def find_sales(habits: Habits, speeds: Speeds, base: Spec | None, pool: str | None) -> Market:
-    needs, found = habits.needs, Market()
-    tables = [load_table(name) for name in needs.providers or providers()]
+def home_of(base: Spec | None) -> tuple[str, str] | None:
+    """The provider and the region of a spec that is on a cloud."""
+    region = base and base.provider.name in providers() and base.provider.region
+    return (base.provider.name, region) if base and region else None
+
+
+def find_sales(habits: Habits, speeds: Speeds, terms: Terms, base: Spec | None, pool: str | None) -> Market:
+    needs, found, home = habits.needs, Market(), home_of(base)
+    stays = home and not (needs.providers or needs.regions or needs.roam)
+    tables = [load_table(name) for name in ([home[0]] if home and stays else needs.providers or providers())]
     _check_patterns("region", needs.regions, [region for table in tables for region in table.regions])
-    _check_patterns("type", needs.types, [name for table in tables for name in table.lines])
+    types = [name for table in tables for name in table.lines]
+    _check_patterns("type", needs.types, types, " --roam looks beyond the spec's provider." * bool(stays))
     own: dict[tuple[str, str, str], dict[str, Price]] = {}
     for offer, price in imported_prices().items():
         own.setdefault((offer.provider, offer.instance_type, offer.market), {})[offer.region] = price
     for table in tables:
         name = table.provider
         markets = [market for market in get_provider(name).capabilities.markets if market in needs.markets]
-        heads = _heads(name, [at for at in table.regions if matches(at, needs.regions)], base, pool, found)
+        heads = _heads(name, _regions(table, needs, home), base, pool, found)
         for machine in table.types() if heads else ():
             if not matches(machine.name, needs.types):
                 continue
@@ -71,53 +92,134 @@ def find_sales(habits: Habits, speeds: Speeds, base: Spec | None, pool: str | No
             if not needs.types and speeds.basis(machine.name) == "guess":
                 found.left_out["no known processor or score"] += 1
                 continue
-            listed = {"on-demand": machine.prices, "spot": machine.spot_prices}
             for market in markets if machine.spot else [market for market in markets if market != "spot"]:
-                prices = listed.get(market, {}) | own.get((name, machine.name, market), {})
-                prices = {at: p for at, p in prices.items() if at in heads and at not in machine.absent_from}
+                imported = own.get((name, machine.name, market), {})
+                wanted = bool(needs.types) or machine.name in habits.runs or len(heads) == 1
+                prices = _prices(name, machine, market, imported, heads, wanted)
                 found.offers[machine.name] += len(prices)
-                found.sales += (
-                    Sale(name, at, machine, market, prices[at], fit, heads[at])
-                    for at in _cheapest(prices, heads)
-                )
+                sale = Sale(name, "", machine, market, Price(0, None), fit, Price(0, None), None, None)
+                found.sales += _cheapest(sale, prices, imported, heads, terms, home)
             if not found.offers[machine.name]:
                 found.left_out["no known price in these regions and markets"] += 1
     return found
 
 
-def _check_patterns(kind: str, patterns: Sequence[str], names: list[str]) -> None:
+def _regions(table: Table, needs: Needs, home: tuple[str, str] | None) -> list[str]:
+    if needs.regions:
+        named = [
+            pattern for pattern in needs.regions if pattern.startswith(("cn", "us-gov", "usgov", "china"))
+        ]
+        allowed = [at for at in table.regions if matches(at, needs.regions)]
+        return [at for at in allowed if not matches(at, _SEPARATE) or (named and matches(at, named))]
+    if home and home[0] == table.provider and not needs.roam:
+        return [home[1]]
+    return [at for at in table.regions if not matches(at, _SEPARATE) or (table.provider, at) == home]
+
+
+def _prices(
+    provider: str,
+    machine: MachineType,
+    market: str,
+    imported: Mapping[str, Price],
+    regions: Mapping[str, Price],
+    fill_gaps: bool,
+) -> dict[str, Price]:
+    """By region. A gap takes the family's rate there, and never another region's price."""
+    listed = {"on-demand": machine.prices, "spot": machine.spot_prices}.get(market, {})
+    prices = {at: price for at, price in {**listed, **imported}.items() if at in regions}
+    for at in machine.regions if fill_gaps and market == "on-demand" else ():
+        found = at in regions and at not in prices and quote(Offer(provider, at, machine.name, market))
+        if found and not found.guessed:
+            prices[at] = Price(found.hourly_usd, found.as_of, found.monthly_usd)
+    return {at: price for at, price in prices.items() if at not in machine.absent_from}
+
+
+def _check_patterns(kind: str, patterns: Sequence[str], names: list[str], more: str = "") -> None:
     for pattern in patterns:
         if not any(matches(name, [pattern]) for name in names):
             near = nearest(pattern, names)
             hint = f"Did you mean {near}?" if near else "`hpcstack catalog list` shows what it has."
-            raise HpcstackError(f"The catalog has no {kind} {shown(pattern)} on these providers.", hint)
+            raise HpcstackError(
+                f"The catalog has no {kind} {shown(pattern)} on these providers.", hint + more
+            )
 
 
 def _heads(
     provider: str, regions: list[str], base: Spec | None, pool: str | None, found: Market
 ) -> dict[str, Price]:
     """The head's price in each region where a cluster can be made. The usual one is first, to win ties."""
-    heads, starter = {}, get_provider(provider).starter
-    home = base.provider.region if base and base.provider.name == provider else starter["region"]
+    heads, starter, table = {}, get_provider(provider).starter, load_table(provider)
+    own = base if base and base.provider.name == provider else None
+    home = own.provider.region if own else starter["region"]
+    usual = table.find((own and own.head.instance_type) or starter["head"])
     for region in sorted(regions, key=lambda at: at != home):
-        spec = Spec.model_validate(spec_data(Cluster(provider, region, starter["head"], 0), base, pool))
+        other = (
+            _like(usual, table, region) if usual and region != home and region not in usual.prices else None
+        )
+        cluster = Cluster(provider, region, other or starter["head"], 0, head=other)
+        spec = Spec.model_validate(spec_data(cluster, base, pool))
         head = next(item for item in estimate(spec).items if (item.kind, item.name) == ("node", HEAD))
         problem = refusal(spec)
-        if problem or head.hourly_usd is None:
+        if problem or head.hourly_usd is None or (head.guessed and region != home):
             found.closed[region] = (
                 problem.message if problem else f"The head, {head.what}, has no known price."
             )
         else:
             heads[region] = Price(head.hourly_usd, head.as_of, head.monthly_usd)
+            found.head_types[provider, region] = other
     return heads
 
 
-def _cheapest(prices: Mapping[str, Price], heads: Mapping[str, Price]) -> Iterator[str]:
-    """Time does not depend on the region, so one with both dearer nodes and a dearer head can never win."""
-    least = float("inf")
-    for region in sorted(
-        (at for at in heads if at in prices), key=lambda at: (prices[at].usd, heads[at].usd)
-    ):
-        if heads[region].usd < least:
-            least = heads[region].usd
-            yield region
+def _like(head: MachineType, table: Table, region: str) -> str | None:
+    """The cheapest type in the region that can stand in for this head."""
+    able = (one for one in _stand_ins(head.name, table) if region in one.prices)
+    cheapest = min(able, key=lambda one: one.prices[region].usd, default=None)
+    return cheapest.name if cheapest else None
+
+
+@lru_cache(maxsize=8)
+def _stand_ins(name: str, table: Table) -> list[MachineType]:
+    head = table.find(name)
+    assert head
+    return [
+        one
+        for one in table.types()
+        if one.architecture == head.architecture
+        and head.vcpus <= one.vcpus <= 2 * head.vcpus
+        and one.memory_gib >= head.memory_gib
+        and one.burstable <= head.burstable
+    ]
+
+
+def _cheapest(
+    sale: Sale,
+    prices: Mapping[str, Price],
+    imported: Mapping[str, Price],
+    heads: Mapping[str, Price],
+    terms: Terms,
+    home: tuple[str, str] | None,
+) -> Iterator[Sale]:
+    """`sale` in each region that could win.
+
+    Time does not depend on the region. So one loses to another with cheaper nodes at a price as sure, a head
+    no dearer and interruptions no more frequent, unless the job's data lie in it.
+    """
+    kept: list[Sale] = []
+    spot, name = sale.market == "spot", sale.machine.name
+    for at in sorted((at for at in heads if at in prices), key=lambda at: (prices[at].usd, heads[at].usd)):
+        reclaims = terms.reclaims(sale.provider, name, at) if spot else None
+        rivals = [
+            one
+            for one in kept
+            if one.head.usd <= heads[at].usd
+            and not (one.reclaims and reclaims and one.reclaims.node_mtbi < reclaims.node_mtbi)
+            and (sale.provider, at) != home
+        ]
+        if any(not one.doubt for one in rivals):
+            continue
+        doubt = spot_doubt(sale.provider, sale.machine, at) if spot and at not in imported else None
+        if not (doubt and rivals):
+            kept.append(
+                sale._replace(region=at, price=prices[at], head=heads[at], reclaims=reclaims, doubt=doubt)
+            )
+    yield from kept

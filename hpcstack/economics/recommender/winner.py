@@ -26,9 +26,13 @@ def spec_file(
     pool: str | None = None,
     allow: Sequence[str] = (),
     project: str | None = None,
+    trial_ttl: int | None = None,
 ) -> tuple[str, Loaded[Spec]]:
     """Text that `validate` accepts at `path`, and what it reads as; or else HpcstackError."""
     data = spec_data(cluster, base, pool)
+    if trial_ttl:
+        data["name"] = f"{data['name'][:14].rstrip('-')}-trial"
+        data["budget"] = data.get("budget", {}) | {"ttl": f"{-(-trial_ttl // 60)}m"}
     if allow:
         data["access"] = data.get("access", {}) | {"allowed_cidrs": list(allow)}
     if project and "provider.project" in get_provider(cluster.provider).capabilities.fields:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from hpcstack.catalog.spot_files import PriceChange, select
+from hpcstack.catalog.spot_files import PriceChange, in_region, select
 from hpcstack.errors import HpcstackError
 
 Floats = NDArray[np.float64]
@@ -25,6 +25,7 @@ class History:
     """USD an hour for a node, from each time to the next."""
     instance_type: str = ""
     zone: str = ""
+    region: str = ""
 
     @property
     def seconds(self) -> float:
@@ -38,7 +39,7 @@ class History:
     def between(self, start: float, end: float) -> "History":
         inner = self.times[(start < self.times) & (self.times < end)]
         times = np.concatenate([[start], inner, [end]])
-        return History(times, self.price_at(times[:-1]), self.instance_type, self.zone)
+        return History(times, self.price_at(times[:-1]), self.instance_type, self.zone, self.region)
 
     def price_at(self, times: Floats) -> Floats:
         """Past its end the history repeats."""
@@ -68,7 +69,10 @@ class History:
 
 
 def histories(
-    changes: Iterable[PriceChange], instance_type: str | None = None, zone: str | None = None
+    changes: Iterable[PriceChange],
+    instance_type: str | None = None,
+    zone: str | None = None,
+    region: str | None = None,
 ) -> list[History]:
     """One type's price for Linux, in each zone. Each lasts until the type's last change in any market."""
     rows = select(list(changes), "instance_type", instance_type)
@@ -76,7 +80,10 @@ def histories(
         listed = ", ".join(types[:8]) + (" and more" if len(types) > 8 else "")
         raise HpcstackError(f"The history has {len(types)} types: {listed}.", "Choose one with --type.")
     end = max(row.time for row in rows)
-    rows = select(rows, "zone", zone)
+    rows = in_region(select(rows, "zone", zone), region)
+    if len(regions := sorted({row.region for row in rows} - {""})) > 1:
+        message = f"The history has {len(regions)} regions: {', '.join(regions[:8])}."
+        raise HpcstackError(message, "Choose one with --region.")
     products = {row.product for row in rows}
     product = next((name for name in _LINUX if name in products), None)
     if product is None:
@@ -90,6 +97,6 @@ def histories(
     if not zones:
         raise HpcstackError("The history covers no time.", "It needs prices at two times or more.")
     return [
-        History(np.array([*prices, end]), np.array([*prices.values()]), types[0], name)
+        History(np.array([*prices, end]), np.array([*prices.values()]), types[0], name, *regions)
         for name, prices in sorted(zones.items())
     ]

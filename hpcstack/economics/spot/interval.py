@@ -10,7 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hpcstack.economics.figures import duration
 from hpcstack.tools.job_agent.intervals import daly
+
+# An assumption: a lost node is replaced and the job started again in this time.
+RESTART_SECONDS = 600
+CENTURY = 36500 * 86400
+"""No job loses more, so that one that would all but never finish still has a cost."""
 
 
 def _time_to_pass(stretch: ArrayLike, mtbi: ArrayLike, restart: float) -> NDArray[np.float64]:
@@ -19,18 +25,47 @@ def _time_to_pass(stretch: ArrayLike, mtbi: ArrayLike, restart: float) -> NDArra
         return np.asarray(np.exp(np.divide(restart, mtbi)) * np.expm1(np.divide(stretch, mtbi)) * mtbi)
 
 
-def expected_at_best(
-    seconds: ArrayLike, mtbi: ArrayLike, checkpoint: float | None, restart: float
-) -> NDArray[np.float64]:
-    """`Work.expected` at the best interval, for many jobs at once."""
-    from_nothing = _time_to_pass(seconds, mtbi, restart)
-    if checkpoint is None:
-        return from_nothing
-    distinct, places = np.unique(mtbi, return_inverse=True)
-    interval = np.array([daly(checkpoint, one) for one in distinct])[places].reshape(np.shape(mtbi))
-    with np.errstate(over="ignore"):
-        saving = _time_to_pass(interval + checkpoint, mtbi, restart) * np.divide(seconds, interval)
-    return np.where(np.less(interval, seconds), np.minimum(saving, from_nothing), from_nothing)
+@dataclass(frozen=True)
+class Restarts:
+    """How a job goes on after an interruption."""
+
+    checkpoint: float | None = None
+    """How long one takes to write. None if it starts again from nothing."""
+    interval: float | None = None
+    """By default the best."""
+    retries: float = math.inf
+    """0 for a job that an interruption ends."""
+    seconds: float = RESTART_SECONDS
+
+    def intervals(self, seconds: ArrayLike, rate: ArrayLike) -> NDArray[np.float64]:
+        """For jobs of these lengths and interruptions a second. CENTURY for one that writes no checkpoints."""
+        if not self.checkpoint:
+            return np.full(np.shape(seconds), float(CENTURY))
+        if self.interval:
+            return np.where(rate, self.interval, CENTURY).astype(float)
+        distinct, places = np.unique(rate, return_inverse=True)
+        each = [daly(self.checkpoint, 1 / one) if one else CENTURY for one in distinct]
+        best = np.array(each, dtype=float)[places].reshape(np.shape(rate))
+        return np.where(self.added(seconds, rate, best) < self.added(seconds, rate, CENTURY), best, CENTURY)
+
+    def added(self, seconds: ArrayLike, rate: ArrayLike, interval: ArrayLike) -> NDArray[np.float64]:
+        """The mean time that checkpoints and interruptions add."""
+        mtbi, whole = 1 / np.maximum(rate, 1e-30), np.ceil(np.divide(seconds, interval)) - 1
+        stretches = np.add(interval, self.checkpoint or 0), np.subtract(seconds, whole * interval)
+        each, last = (np.minimum(_time_to_pass(one, mtbi, self.seconds), 1e30) for one in stretches)
+        return np.asarray(np.where(rate, np.clip(whole * each + last - seconds, 0, CENTURY), 0))
+
+    def __str__(self) -> str:
+        if not self.retries:
+            return "The job has no `recovery`, so an interruption ends it, which counts as a miss."
+        if not self.checkpoint:
+            return "An interrupted job starts again from nothing, unless you give --checkpoint."
+        every = f"every {duration(self.interval)}" if self.interval else "at the best interval"
+        written = f"each written in {duration(self.checkpoint)} {every}"
+        return f"An interrupted job goes on from its last checkpoint, {written}."
+
+
+FROM_NOTHING = Restarts()
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
+from hpcstack.catalog import interruption_band
 from hpcstack.catalog.spot_files import Lifetime
 from hpcstack.economics.figures import duration
 from hpcstack.tools.job_agent.intervals import ASSUMED_NODE_MTBI
@@ -19,14 +22,44 @@ class Reclaims(NamedTuple):
     node_mtbi: float
     """The mean time that one node lasts. Nodes are taken to be lost independently."""
     source: str
+    early: tuple[tuple[float, float], ...] = ()
+    """Where young nodes are lost more often: ages, each with the mean time between losses up to it."""
+
+    def mtbi_for(self, job_seconds: ArrayLike) -> NDArray[np.float64]:
+        ages, means = zip(*self.early or [(0, self.node_mtbi)], strict=True)
+        return np.asarray(np.interp(np.asarray(job_seconds, float), ages, means, right=self.node_mtbi))
+
+    def for_job(self, seconds: float) -> "Reclaims":
+        return Reclaims(float(self.mtbi_for(seconds)), self.source)
 
     def __str__(self) -> str:
         return f"Each spot node is interrupted once in {duration(self.node_mtbi)} on average ({self.source})."
 
 
 ASSUMED = Reclaims(ASSUMED_NODE_MTBI, "an assumption; --node-mtbi changes it")
+_OPEN_BAND = ASSUMED._replace(
+    source="an assumption, since AWS's band >20% has no top; --node-mtbi changes it"
+)
+# What `from_lifetimes` gives for the 1,442 machines of kadupitiya/goog-preemption-data, in hours.
+_GOOGLE_HOURS = ((0.25, 3.2), (1, 6.0), (3, 10.8), (6, 17.1), (12, 28.2), (23, 42.1))
+_GOOGLE = Reclaims(
+    _GOOGLE_HOURS[-1][1] * 3600,
+    "Google's preemptible machines of 2019, over a job of this length; --node-mtbi changes it",
+    tuple((age * 3600, mean * 3600) for age, mean in _GOOGLE_HOURS),
+)
 
 
+def usual_reclaims(provider: str | None, instance_type: str | None, region: str | None) -> Reclaims:
+    """The rate that is known for this cloud and type, or else the assumed one."""
+    band = (
+        interruption_band(instance_type, region) if provider == "aws" and instance_type and region else None
+    )
+    if band == ">20%":
+        return _OPEN_BAND
+    return from_band(band) if band else _GOOGLE if provider == "gcp" else ASSUMED
+
+
+@cache
 def from_band(band: str) -> Reclaims:
     share = BANDS[band]
     source = f"AWS's band {band}, read as {share:.0%} of nodes in 30 days"

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field, replace
 from hpcstack.catalog import find_type
 from hpcstack.catalog.charges import Billing, find_billing
 from hpcstack.economics.figures import duration
+from hpcstack.economics.job_cluster import USABLE_MEMORY
 from hpcstack.economics.job_cost import STARTUP_SECONDS
 from hpcstack.economics.placement.model import NEVER, Site
 from hpcstack.economics.pricing import FIND_PRICES, Estimate, estimate, node_hourly
 from hpcstack.economics.runs import type_name
+from hpcstack.economics.spot.reclaims import usual_reclaims
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.batch.loading import hardware_of
 from hpcstack.jobs.batch.models import BatchFile, Cluster
@@ -18,8 +20,6 @@ from hpcstack.providers import get_provider
 from hpcstack.spec.models import Spec
 from hpcstack.spec.values import GIB
 
-# The kernel takes some, and Slurm is set to keep a twentieth of the rest.
-_USABLE_MEMORY = 0.9
 _MEMORY_TIER = 0.25  # the roles' scratch_memory_share
 _LOCAL_STARTUP = 30
 
@@ -47,18 +47,23 @@ def fleet_of(batch: BatchFile, specs: Mapping[str, Spec], ttl_left: Mapping[str,
                 site = replace(site, elastic=0)
             elif site.elastic:
                 some, more = (_priced(spec, pool, max(1, settings.size) + extra) for extra in (0, 1))
-                site = replace(site, hourly_usd=round(more.known_hourly_usd - some.known_hourly_usd, 6))
+                site = replace(site, hourly_usd=round(_hourly(more) - _hourly(some), 6))
                 fleet.notes += [
-                    f"The price of {site.name} is an estimate: {item.estimate}."
+                    f"The price of {site.name} is an estimate: {item.budget_basis or item.estimate}."
                     for item in more.items
-                    if (item.kind, item.name) == ("node", pool) and item.estimate
+                    if (item.kind, item.name) == ("node", pool) and (item.budget_basis or item.estimate)
                 ]
             fleet.sites.append(site)
         if spec.budget.max_hourly is not None:
-            fleet.budgets[name] = spec.budget.max_hourly - _priced(spec).known_hourly_usd
+            fleet.budgets[name] = spec.budget.max_hourly - _hourly(_priced(spec))
         if spec.budget.ttl and name not in ttl_left:
             fleet.notes.append(f"{name} is taken to have its whole ttl of {duration(spec.budget.ttl)} left.")
     return fleet
+
+
+def _hourly(priced: Estimate) -> float:
+    """As a budget counts it, so that no freak spot price draws jobs."""
+    return sum(item.counted_hourly_usd for item in priced.items)
 
 
 def _priced(spec: Spec, grown: str = "", count: int = 0) -> Estimate:
@@ -79,7 +84,7 @@ def _site(batch: BatchFile, spec: Spec, name: str) -> Site:
         cores, memory = os.cpu_count() or 1, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     elif billed and (facts := find_type(spec.provider.name, pool.instance_type or "")):
         cores, memory = facts.cpus(pool.smt), facts.memory_gib * GIB
-    usable = _USABLE_MEMORY - _MEMORY_TIER * ("memory" in pool.scratch)
+    usable = USABLE_MEMORY - _MEMORY_TIER * ("memory" in pool.scratch)
     cores, memory = stated.cores or cores, stated.memory or int(memory * usable)
     if not (cores and memory):
         hint = f"Give its cores and memory in the batch, under clusters.{spec.name}.pools.{name}."
@@ -102,4 +107,5 @@ def _site(batch: BatchFile, spec: Spec, name: str) -> Site:
         billing_step=billing.step("node"),
         billing_minimum=billing.minimum_seconds,
         bandwidth=cluster.bandwidth,
+        reclaims=usual_reclaims(spec.provider.name, pool.instance_type, spec.provider.region),
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hpcstack.catalog import providers
 from hpcstack.economics.placement.model import NEVER, Demand
+from hpcstack.economics.spot.interval import Restarts
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.batch.models import HERE, MAX_JOBS, BatchFile, Client, Hardware, Work
 from hpcstack.jobs.batch.swf import read_trace
@@ -173,7 +174,7 @@ def _demand(batch: BatchFile, entry: Work, client: str | None, arrival: int, sec
         data_at=entry.data.at if entry.data else None,
         input=entry.data.input if entry.data else 0,
         output=entry.data.output if entry.data else 0,
-        checkpoint=entry.checkpoint,
+        restarts=Restarts(entry.checkpoint),
     )
 
 
@@ -200,6 +201,7 @@ def _items(batch: BatchFile, place: int, folder: Path, warnings: list[Problem]) 
         demand,
         name=entry.name or job.name,
         even=True,
+        time_limit=job.time_limit or NEVER,
         nodes=entry.nodes or job.nodes,
         ranks_per_node=job.ranks_per_node,
         threads=job.threads_per_rank,

@@ -1,77 +1,53 @@
 """From a batch file and specs to what placement works on: each job's shape and time on each pool."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from statistics import median_high
+from typing import TYPE_CHECKING
 
-from hpcstack.economics.figures import duration
+from hpcstack.economics.figures import gibibytes
+from hpcstack.economics.job_cluster import USABLE_MEMORY
 from hpcstack.economics.job_cost import Terms
-from hpcstack.economics.placement.model import Batch, Site
-from hpcstack.economics.placement.options import Shape, Timing, make_task, memory_of, shape_on, special_sites
-from hpcstack.economics.runs import Run
+from hpcstack.economics.placement.model import Batch, Demand, Site
+from hpcstack.economics.placement.options import (
+    SHORT_OF_MEMORY,
+    Shape,
+    Timing,
+    make_task,
+    memory_of,
+    shape_on,
+    special_sites,
+)
+from hpcstack.economics.rank_rules import described, most_per_node
+from hpcstack.economics.speeds import catalog_type
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.batch.fleet import Fleet, location
+from hpcstack.jobs.batch.forecasts import Answer, App, Forecaster, Question
 from hpcstack.jobs.batch.loading import Item, LoadedBatch
 from hpcstack.jobs.models import GPU_APP, Job
+from hpcstack.jobs.restarts import terms_for
 from hpcstack.jobs.rules import MIB, Node, check_cluster
-from hpcstack.jobs.size import resized
 from hpcstack.spec.models import Spec
 from hpcstack.spec.problems import InvalidFile, Problem
+from hpcstack.spec.values import GIB
 
 if TYPE_CHECKING:
-    from hpcstack.economics.predictor import Model
+    from hpcstack.economics.track_record import TrackRecord
 
-App = tuple[str, str | None]
-"""Its name in the runs, and the job's formula for its size."""
-
-
-class Question(NamedTuple):
-    """The first fields of the predictor's Query."""
-
-    instance_type: str
-    nodes: int
-    ranks: int
-    size: float | None
-    fabric: str
-    threads: int
-
-
-class Forecaster:
-    """Reads the runs and loads the predictor only if a time is wanted, and fits each app once."""
-
-    def __init__(self, runs: Callable[[], list[Run]]) -> None:
-        self._runs = cache(runs)
-        self._models: dict[App, Model] = {}
-
-    def timings(self, app: App, questions: list[Question]) -> dict[Question, Timing]:
-        """Empty if no run of the app has completed."""
-        runs = [run for run in self._runs() if run.app == app[0]]
-        if not any(run.undisturbed for run in runs):
-            return {}
-        from hpcstack.economics.prediction import Predictor
-        from hpcstack.economics.predictor import Query, fit
-
-        runs = resized(runs, app[1]) if app[1] else runs
-        model = self._models[app] = self._models.get(app) or fit(runs)
-        only, *others = {run.size for run in model.runs}
-        asked = [Query(*(one if one.size or others else one._replace(size=only))) for one in questions]
-        answers = Predictor(None, Terms()).predict(model, asked, runs)
-        return {
-            one: Timing(found.seconds, found.high, found.basis, found.memory if found.memory > 0 else 0)
-            for one, found in zip(questions, answers, strict=True)
-        }
+Subject = tuple[App, tuple[tuple[str, str], ...]]
+"""An app, and the values of its parameters."""
 
 
 def on_pool(item: Item, job: Job, site: Site, nodes: int, ranks_per_node: int) -> Job:
     """The job as it is sent there."""
     demand = item.demand
+    fills = ranks_per_node == site.cores // demand.threads
     return job.model_copy(
         update={
             "pool": site.pool,
             "nodes": nodes,
-            "ranks_per_node": ranks_per_node if demand.cores else job.ranks_per_node,
+            "ranks_per_node": ranks_per_node if demand.cores or not fills else job.ranks_per_node,
             "memory_per_node": memory_of(demand, ranks_per_node) or None,
             "gpus_per_node": demand.gpus or job.gpus_per_node * bool(job.gpu_command),
         }
@@ -90,46 +66,49 @@ def make_batch(
     shapes = []
     for item in loaded.items:
         if item.entry.trace or item.place not in by_entry:
-            by_entry[item.place] = {site: _shape(item, site, specs[site.cluster]) for site in fleet.sites}
+            by_entry[item.place] = {
+                site: _shape(item, site, specs[site.cluster], _record(item, site, forecaster))
+                for site in fleet.sites
+            }
         shapes.append(by_entry[item.place])
     predicted = _predicted(loaded, shapes, forecaster)
 
     special, tasks, problems = special_sites(fleet.sites), [], {}
+    node_bytes = {site.instance_type: site.memory / USABLE_MEMORY for site in fleet.sites}
     for item, own in zip(loaded.items, shapes, strict=True):
         ways: dict[Site, tuple[Shape, Timing] | str] = {}
-        timed = []
+        timed, record = [], None
         for site, shape in own.items():
             if isinstance(shape, str):
                 ways[site] = shape
                 continue
-            limit = item.job and item.job.time_limit
-            timing = _given(item, site) or predicted[_app(item, site)].get(_question(item, site, shape))
-            if not timing and limit and not item.entry.times:
-                timing = Timing(limit, limit, "time-limit")
-            timed.append(timing)
+            record = _record(item, site, forecaster)
+            answer = predicted[_subject(item, site)].get(_question(item, site, shape))
+            timed.append(timing := _timing(item, site, answer))
             if not timing:
                 ways[site] = "the batch gives no time for it here, and it has no runs"
-            elif limit and timing.seconds > limit:
-                ways[site] = f"it would run for {duration(timing.seconds)}, past its time_limit"
             else:
-                ways[site] = shape, timing
+                short = record and answer and _too_small(item, site, shape, record, answer, node_bytes)
+                ways[site] = short or (shape, timing)
         if timed and not any(timed) and not item.entry.times:
             message = (
                 f"No run of {item.job.name if item.job else item.entry.app or item.entry.name} has completed."
             )
             hint = "Give its `time:`, or make a few small runs with `hpcstack profile JOB`."
             problems[item.place] = Problem("time-unknown", ("jobs", item.place), message, hint)
-        demand = item.demand
+        terms = Terms(node_mtbi=node_mtbi, restarts=item.demand.restarts)
+        terms = terms_for(item.job, terms, record.runs if record else ())
+        demand = replace(item.demand, restarts=terms.restarts, node_mtbi=terms.node_mtbi)
         if demand.data_at and demand.data_at in specs:
             demand = replace(demand, data_at=location(specs[demand.data_at]))
-        tasks.append(make_task(demand, ways, special, node_mtbi))
+        tasks.append(make_task(demand, ways, special))
     if problems:
         raise InvalidFile(list(map(loaded.document.place, problems.values())))
     shares = {name: client.share for name, client in loaded.settings.clients.items() if client.share}
     return Batch(fleet.sites, tasks, loaded.settings.objective, shares, fleet.budgets)
 
 
-def _shape(item: Item, site: Site, spec: Spec) -> Shape | str:
+def _shape(item: Item, site: Site, spec: Spec, record: "TrackRecord | None") -> Shape | str:
     where, job = item.entry.where, item.job
     if item.refusal:
         return item.refusal
@@ -146,6 +125,16 @@ def _shape(item: Item, site: Site, spec: Spec) -> Shape | str:
         demand = replace(
             demand, cores=None, nodes=nodes, gpus=gpus, ranks_per_node=job.ranks_per_node or gpus
         )
+    elif record and isinstance(usual := _as_it_ran(item, site, record), Demand):
+        demand = usual
+    elif record:
+        return str(usual)
+    if not (demand.cores or demand.ranks_per_node):
+        stated = job.rank_rule if job else None
+        rules = record.rank_rules(stated) if record else (stated,) if stated else ()
+        if not (each := most_per_node(demand.nodes, max(1, site.cores // demand.threads), rules)):
+            return f"its ranks are to be {described(rules)}, which {demand.nodes} of these nodes cannot have"
+        demand = replace(demand, ranks_per_node=each)
     shape = shape_on(demand, site)
     if isinstance(shape, str) or not job:
         return shape
@@ -155,19 +144,74 @@ def _shape(item: Item, site: Site, spec: Spec) -> Shape | str:
     return next((problem.message.rstrip(".") for problem in problems if problem.severity == "error"), shape)
 
 
-def _given(item: Item, site: Site) -> Timing | None:
-    seconds = item.entry.times.get(site.name) or item.entry.times.get(site.cluster) or item.seconds
-    return Timing(seconds, seconds, "given") if seconds else None
+def _as_it_ran(item: Item, site: Site, record: "TrackRecord") -> Demand | str:
+    """A job that ran on GPUs stays on them, unless the batch gives it none."""
+    demand, use = item.demand, record.gpus(item.demand.gpus)
+    if item.entry.gpus_per_node == 0 or not use.per_node or demand.gpus > site.gpus:
+        return demand
+    if not site.gpus:
+        return "it ran on GPUs, and these nodes have none"
+    if not _given(item, site) and (refusal := use.refusal(site.instance_type)):
+        return refusal[0].lower() + refusal[1:].rstrip(".")
+    own = [run.ranks // run.nodes for run in record.completed if run.instance_type == site.instance_type]
+    each = None if item.job or demand.cores else median_high(own or [site.gpus])
+    return replace(demand, gpus=demand.gpus or site.gpus, ranks_per_node=demand.ranks_per_node or each)
+
+
+def _given(item: Item, site: Site) -> float | None:
+    return item.entry.times.get(site.name) or item.entry.times.get(site.cluster) or item.seconds
+
+
+def _timing(item: Item, site: Site, answer: Answer | None) -> Timing | None:
+    if given := _given(item, site):
+        high, memory = (max(given, answer.measured), answer.timing.memory) if answer else (given, 0)
+        return Timing(high, high, "given" if high == given else "measured", memory)
+    if answer:
+        return answer.timing
+    limit = item.job and item.job.time_limit
+    return Timing(limit, limit, "time-limit") if limit and not item.entry.times else None
+
+
+def _too_small(
+    item: Item,
+    site: Site,
+    shape: Shape,
+    record: "TrackRecord",
+    answer: Answer,
+    node_bytes: Mapping[str, float],
+) -> str | None:
+    """By what has completed and what has not, where no figure for each node tells."""
+    if answer.ran_out:
+        return f"{SHORT_OF_MEMORY}: a run that was no larger ran out on this type"
+    if record.knows_memory or item.demand.memory_per_core or item.demand.memory_per_node:
+        return None
+    machine, needs = catalog_type(site.instance_type), record.least_memory(answer.size, node_bytes).amount
+    has = shape.nodes * (machine.memory_gib * GIB if machine else site.memory / USABLE_MEMORY)
+    if has >= needs * (1 - 1e-9):
+        return None
+    return (
+        f"{SHORT_OF_MEMORY}: its nodes have {gibibytes(has)}, and by the least that its runs had it may need "
+        f"{gibibytes(needs)}, unless `memory_per_core` says otherwise"
+    )
 
 
 def _on_gpus(item: Item, site: Site) -> bool:
     return bool(item.job and item.job.gpu_command and site.gpus)
 
 
-def _app(item: Item, site: Site) -> App:
-    if not item.job:
-        return item.entry.app or item.entry.name or "", None
-    return GPU_APP.format(item.job.name) if _on_gpus(item, site) else item.job.name, item.job.size
+def _subject(item: Item, site: Site) -> Subject:
+    if not (job := item.job):
+        return App(item.entry.app or item.entry.name or ""), ()
+    return App(GPU_APP.format(job.name) if _on_gpus(item, site) else job.name, job.size), (
+        *job.values.items(),
+    )
+
+
+def _record(item: Item, site: Site, forecaster: Forecaster) -> "TrackRecord | None":
+    """A mere name with a time of its own stands for no app."""
+    if item.entry.trace or (_given(item, site) and not (item.job or item.entry.app)):
+        return None
+    return forecaster.record(_subject(item, site)[0])
 
 
 def _question(item: Item, site: Site, shape: Shape) -> Question:
@@ -177,16 +221,19 @@ def _question(item: Item, site: Site, shape: Shape) -> Question:
 
 def _predicted(
     loaded: LoadedBatch, shapes: list[dict[Site, Shape | str]], forecaster: Forecaster
-) -> dict[App, dict[Question, Timing]]:
-    wanted: dict[App, dict[Question, int]] = defaultdict(dict)
+) -> dict[Subject, dict[Question, Answer]]:
+    wanted: dict[Subject, dict[Question, int]] = defaultdict(dict)
     for item, own in zip(loaded.items, shapes, strict=True):
         for site, shape in own.items():
-            if not isinstance(shape, str) and not _given(item, site):
-                wanted[_app(item, site)].setdefault(_question(item, site, shape), item.place)
-    found = {}
-    for app, places in wanted.items():
+            if not isinstance(shape, str) and (record := _record(item, site, forecaster)):
+                question, sizes = _question(item, site, shape), {run.size for run in record.model.runs}
+                comparable = record.model.sized if question.size else len(sizes) == 1
+                if comparable or not _given(item, site):
+                    wanted[_subject(item, site)].setdefault(question, item.place)
+    found: dict[Subject, dict[Question, Answer]] = defaultdict(dict)
+    for (app, values), places in wanted.items():
         try:
-            found[app] = forecaster.timings(app, list(places))
+            found[app, values] = forecaster.answers(app, list(places), dict(values))
         except InvalidFile:
             raise
         except HpcstackError as error:

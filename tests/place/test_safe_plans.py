@@ -1,0 +1,117 @@
+"""A placed job runs, and meets its limits 19 times in 20."""
+
+import json
+import random
+
+import pytest
+
+from tests.spot.test_risk import simulated
+from tests.support import ROOT
+
+HOUR = 3600
+COLUMNS = "app,instance_type,nodes,ranks,size,seconds"
+
+
+def runs(desk, *rows, columns=COLUMNS):
+    (file := desk.folder / "runs.csv").write_text("\n".join([columns, *rows]))
+    return "--runs", file
+
+
+def job_file(desk, **fields):
+    (desk.folder / "job.yaml").write_text(json.dumps({"version": 1, "name": "a", "command": "./a"} | fields))
+    return {"job": "job.yaml"}
+
+
+@pytest.mark.parametrize(("flags", "pool"), [((), "spot"), (("--node-mtbi", "7d"), "steady")])
+def test_a_long_job_goes_to_spot_only_if_it_meets_its_deadline_there(desk, flags, pool):
+    desk.flags = ["-f", str(ROOT / "samples/place/cloud.yaml")]
+    (job,) = json.loads(desk.text(ROOT / "tests/recommend/cases/batch.yaml", "--json", *flags))["placed"]
+    assert job["pool"] == pool
+    # AWS's band for the sample's type is 5-10%.
+    seconds, _ = simulated(*[20 * HOUR] * 3, 285 * 86400 / job["nodes"] if pool == "spot" else 1e30)
+    assert (seconds + 600 > 28 * HOUR).mean() == pytest.approx(job["miss_probability"], abs=0.005)
+    assert job["miss_probability"] <= 0.05
+
+
+def test_a_job_file_without_recovery_stays_off_spot_that_would_end_it(desk):
+    desk.cloud(steady={}, spot={"market": "spot"})
+    entry = {"time": "10h", "nodes": 2}
+    found = desk.place([job_file(desk) | entry], "--node-mtbi", "7d")["a"]
+    assert "no `recovery`" in found["elsewhere"]["cloud/spot"]
+    saving = job_file(desk, nodes=2, recovery={"strategy": "memory"})
+    assert desk.place([saving | entry], "--node-mtbi", "7d")["a"]["pool"] == "spot"
+
+
+def test_jobs_that_wait_for_each_other_on_spot_allow_for_each_others_losses(desk):
+    desk.cloud(steady={"max_count": 12}, spot={"market": "spot", "max_count": 1})
+    jobs = [{"name": "a", "time": "1h", "deadline": f"{hours * 60 + 11}m"} for hours in range(1, 13)]
+    plan = desk.place(jobs, "--node-mtbi", "30h")
+    chain = [job for job in plan["placed"] if job["pool"] == "spot"]
+    assert (len(plan["placed"]), len(chain) > 3) == (12, True)
+    chance, late = random.Random(1), [0] * len(chain)
+    for _ in range(4000):
+        now = 600
+        for at, job in enumerate(chain):
+            needs = HOUR
+            while (lives := chance.expovariate(1 / (30 * HOUR))) < needs:
+                now, needs = now + lives, HOUR + 600
+            now += needs
+            late[at] += now > job["deadline_seconds"]
+    assert max(job["miss_probability"] for job in chain) <= 0.05
+    assert [count / 4000 for count in late] == pytest.approx(
+        [job["miss_probability"] for job in chain], abs=0.02
+    )
+
+
+def test_a_ceiling_and_a_time_limit_allow_for_the_doubt(desk):
+    flags = runs(desk.cloud(), "a,c6i.4xlarge,1,8,1,3000", "a,c6i.4xlarge,1,8,1,4000")
+    usual = desk.place([job_file(desk)], *flags)["a"]
+    capped = desk.place([job_file(desk) | {"max_cost": usual["cost_usd"] + 0.01}], *flags)["a"]
+    assert "above its ceiling" in capped["elsewhere"]["cloud/burst"]
+    limited = desk.place([job_file(desk, time_limit=f"{usual['seconds'] + 10}s")], *flags)["a"]
+    assert "past its time_limit" in limited["elsewhere"]["cloud/burst"]
+
+
+def test_a_given_time_does_not_overrule_a_measurement(desk):
+    flags = runs(desk.cloud(), "a,c6i.4xlarge,1,8,1,9000")
+    found = desk.place([{"app": "a", "time": "1h", "deadline": "2h"}], *flags)["a"]
+    assert "past its deadline" in found["elsewhere"]["cloud/burst"]
+
+
+def test_a_job_keeps_the_memory_that_its_size_has_always_had(desk):
+    desk.cloud(small={}, large={"instance_type": "r6i.4xlarge"})
+    flags = runs(desk, "a,c6i.4xlarge,1,8,1,100", "a,r6i.4xlarge,1,8,1,100", "a,r6i.4xlarge,1,8,4,400")
+    found = desk.place([{"app": "a", "size": 4}], *flags)["a"]
+    assert (found["pool"], "too little memory" in found["elsewhere"]["cloud/small"]) == ("large", True)
+    assert desk.place([{"app": "a", "size": 1}], *flags)["a"]["pool"] == "small"
+
+
+def test_a_job_that_ran_on_gpus_stays_on_them(desk):
+    desk.cloud(cpu={"instance_type": "r6i.8xlarge"}, gpu={"instance_type": "g5.12xlarge"})
+    flags = runs(desk, "a,g5.12xlarge,1,4,1,100")
+    for entry in ({"app": "a"}, {"app": "a", "time": "5m"}, job_file(desk, ranks_per_node=4)):
+        found = desk.place([entry], *flags)["a"]
+        assert (found["pool"], found["ranks_per_node"]) == ("gpu", 4)
+        assert "ran on GPUs" in found["elsewhere"]["cloud/cpu"]
+
+
+def test_ranks_keep_to_the_rule_that_is_stated_or_seen(desk):
+    desk.lab(cpu=(3, {"cores": 20}))
+    stated = job_file(desk, nodes=2, rank_rule="power-of-two") | {"time": "1m"}
+    assert desk.place([stated])["a"]["ranks_per_node"] == 16
+    flags = runs(desk, "a,existing/cpu,1,9,1,100", "a,existing/cpu,1,16,1,60")
+    assert desk.place([job_file(desk, nodes=2)], *flags)["a"]["ranks_per_node"] == 18
+
+
+def test_a_measured_pool_wins_and_a_cheaper_one_is_offered_as_a_trial(desk):
+    desk.cloud(known={"instance_type": "m6i.4xlarge"}, new={"instance_type": "c6a.4xlarge"})
+    flags = runs(desk, *(f"a,m6i.4xlarge,1,8,{size},{size * 100}" for size in (25, 50, 100)))
+    entry = job_file(desk, command="./a {n}", params={"n": 100}, size="n", memory_per_node="1GiB")
+    plan = desk.place([entry], *flags)
+    assert plan["a"]["pool"] == "known"
+    (trial,) = plan["trials"]
+    assert trial["command"].startswith(
+        f"hpcstack profile {desk.folder}/job.yaml --pool new -p n=100 --nodes 1"
+    )
+    assert 0 < trial["trial_cost_usd"] < plan["a"]["cost_usd"] / 4
+    assert desk.place([entry | {"where": ["cloud/new"]}], *flags)["a"]["pool"] == "new"

@@ -1,0 +1,301 @@
+"""The default answer runs, and meets its limits 19 times in 20."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from hpcstack.catalog import Price, find_type
+from hpcstack.catalog.imported import Offer, save_imported
+from hpcstack.economics.predictor import Query
+from hpcstack.economics.rank_rules import obeys, rules_seen
+from hpcstack.economics.track_record import TrackRecord
+from hpcstack.errors import HpcstackError
+from hpcstack.jobs.store import add_runs
+from hpcstack.tools.job_agent.intervals import daly
+from tests.recommend.jobs import solver_runs
+from tests.spot.test_risk import simulated
+from tests.support import ROOT, SHARED, needs_shared
+
+GIB, HOUR = 1 << 30, 3600
+RUNS = SHARED / "data/runs"
+SPEC = {
+    "version": 1,
+    "name": "lab",
+    "provider": {"name": "aws", "region": "eu-central-1"},
+    "access": {"allowed_cidrs": ["93.184.216.7/32"]},
+    "head": {"instance_type": "c6i.large"},
+    "pools": {"compute": {"instance_type": "c5n.18xlarge"}},
+}
+
+
+@pytest.fixture
+def ask(hpcstack, tmp_path):
+    shutil.copytree(Path(__file__).with_name("cases"), tmp_path, dirs_exist_ok=True)
+
+    def ask(words, *more, job=None, spec=None, status=0):
+        if job is not None:
+            Path("job.yaml").write_text(json.dumps({"version": 1, "name": "wx", "command": "./wx"} | job))
+        if spec is not None:
+            Path("hpcstack.yaml").write_text(json.dumps(SPEC | spec))
+        words = [*(["job.yaml"] if job is not None else []), *words.split(), *map(str, more), "--json"]
+        return json.loads(hpcstack("recommend", *words, status=status))
+
+    return ask
+
+
+def offered(found):
+    picks = (found[name] for name in ("best", "trial", "best_measured", "best_without_spot"))
+    return [*filter(None, picks), *found["front"]]
+
+
+def table(*rows, columns="instance_type,nodes,ranks,size,seconds"):
+    Path("runs.csv").write_text("\n".join([f"app,{columns}", *(f"wx,{row}" for row in rows)]))
+    return "--runs runs.csv"
+
+
+@needs_shared
+def test_a_job_gets_the_least_memory_on_which_its_size_has_completed(ask):
+    found = ask("--app npb-ft --size 429496729600 --deadline 8h --runs", RUNS / "npb_gcp.csv")
+    assert min(option["memory_bytes"] for option in offered(found)) >= 960 * GIB
+    assert (found["best"]["measured"], found["best"]["guess"]) == (True, None)
+
+
+def test_memory_is_scaled_up_from_the_next_size_down_and_never_from_a_smaller_one():
+    runs = [run for run in solver_runs({"c6i.4xlarge": (8, 1)}) if run.size < 16e6 or run.nodes == 4]
+    gib = [TrackRecord(runs).least_memory(size).amount / GIB for size in (1e5, 4e6, 6e6, 16e6, 32e6)]
+    assert gib == [32, 32, 48, 128, 256]
+
+
+def test_the_memory_that_a_job_file_states_is_for_all_its_nodes(ask):
+    found = ask(
+        "--runs long.csv --type m6i.*,r6i.* --fabric tcp", job={"nodes": 4, "memory_per_node": "64GiB"}
+    )
+    assert 256 * GIB <= min(0.9 * option["memory_bytes"] for option in offered(found)) < 768 * GIB
+
+
+def test_more_steps_need_no_larger_nodes(ask):
+    rows = [f'c6i.4xlarge,2,16,{n},{n / 10},"{{""steps"": ""{n}""}}",{GIB}' for n in (100, 200, 400, 800)]
+    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,params,memory_bytes")
+    job = {"command": "./wx {steps}", "params": {"steps": 10**6}, "size": "steps"}
+    assert ask(f"{runs} --measured --nodes 2 --market on-demand", job=job)["best"]["memory_bytes"] == 64 * GIB
+
+
+def test_a_setup_that_ran_out_of_memory_is_not_offered(ask):
+    rows = [
+        "c6i.4xlarge,1,6,1,100,completed",
+        "c6i.4xlarge,2,12,1,52,completed",
+        "c6i.4xlarge,2,12,2,9,out-of-memory",
+    ]
+    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,outcome")
+    assert min(one["nodes"] for one in offered(ask(f"{runs} --size 2 --measured"))) > 2
+
+
+@pytest.mark.parametrize("flags", ["", "--node-mtbi 7d", "--node-mtbi 7d --checkpoint 5m", "--node-mtbi 60d"])
+def test_a_long_job_meets_its_deadline_in_a_separate_simulation(ask, flags):
+    found = ask(f"--runs long.csv --deadline 16h --measured {flags}")
+    calm = ask("--runs long.csv --measured --market on-demand --nodes", found["best"]["nodes"])["best"]
+    best = found["best"]
+    mtbi = (best["node_mtbi_seconds"] or 1e30) / best["nodes"]
+    checkpoints = (300, daly(300, mtbi)) if "checkpoint" in flags else ()
+    seconds, _ = simulated(calm["low"], calm["seconds"], calm["high"], mtbi, *checkpoints)
+    assert (seconds + 600 > 16 * HOUR).mean() == pytest.approx(best["miss_probability"], abs=0.01)
+    assert best["miss_probability"] <= 0.05
+    assert ((best["low"] <= seconds) & (seconds <= best["high"])).mean() == pytest.approx(0.9, abs=0.02)
+    assert all(one["meets_limits"] == (one["miss_probability"] <= 0.05) for one in found["front"])
+
+
+def test_a_budget_holds_against_bad_luck(ask):
+    wish = "--runs long.csv --measured --nodes 8 --region us-east-1 --market spot --node-mtbi 7d --budget"
+    mean = ask(wish, 1000)["best"]["cost_usd"]
+    found = ask(wish, round(1.2 * mean), status=1)
+    assert found["nearest"]["miss_probability"] > 0.15
+    assert list(found["binding"][0]["needs"]) == ["budget"]
+
+
+@pytest.mark.parametrize(
+    ("job", "market"),
+    [
+        ({}, "on-demand"),
+        ({"recovery": {"strategy": "restart"}}, "on-demand"),
+        ({"recovery": {"strategy": "restart"}, "build": "mpicc a.c -lhpcstack"}, "spot"),
+        ({"recovery": {"strategy": "memory"}}, "spot"),
+        ({"recovery": {"strategy": "memory", "retries": 1}}, "on-demand"),
+        ({"recovery": {"strategy": "memory", "node_mtbi": "1h"}}, "on-demand"),
+        ({"recovery": {"strategy": "restart", "checkpoint": {"files": "a", "signal": "USR1"}}}, "spot"),
+    ],
+)
+def test_spot_is_judged_by_the_jobs_own_recovery(ask, job, market):
+    wish = "--runs long.csv --deadline 16h --measured --nodes 8 --region us-west-2"
+    assert ask(wish, job=job | {"nodes": 8})["best"]["market"] == market
+
+
+def test_a_job_that_an_interruption_would_end_stays_off_spot_without_any_deadline(ask):
+    found = ask("--runs long.csv --measured --region us-west-2 --market spot", job={}, status=1)
+    assert found["binding"][0]["needs"] == {}
+    assert found["nearest"]["miss_probability"] > 0.3
+
+
+def test_a_setup_whose_own_runs_miss_the_deadline_is_not_offered(ask):
+    wish = "--runs cliff.csv --size 30000 --deadline 1h --measured --market on-demand --nodes"
+    assert ask(wish, "2-12")["best"]["nodes"] > 2
+    assert ask(wish, "2", status=1)["nearest"]["high"] >= 11100
+
+
+def test_one_slow_repeat_or_a_timeout_bounds_the_interval_but_a_hang_does_not():
+    runs = solver_runs({"c6i.4xlarge": (8, 1)})
+    last, query = runs[-1], Query.of(runs[-1])
+
+    def high(asked, **odd):
+        return TrackRecord([*runs, last.model_copy(update=odd)]).outlook([query._replace(size=asked)]).high[0]
+
+    assert high(last.size, seconds=9000) >= 9000
+    assert high(2 * last.size, seconds=9000, outcome="timeout", size=2 * last.size) > 9000
+    assert high(last.size, seconds=9000, outcome="timeout") < 2 * last.seconds
+
+
+@needs_shared
+def test_a_job_that_ran_on_gpus_stays_on_them(ask):
+    found = ask("--app kripke-gpu-eks --deadline 30m --runs", RUNS / "kripke_gpu_clouds.csv")
+    assert found["best"]["instance_type"] == "p3dn.24xlarge"
+    for option in offered(found):
+        machine = find_type(option["provider"], option["instance_type"])
+        assert machine.gpu_model == "NVIDIA V100"
+        assert option["ranks_per_node"] == machine.gpus
+
+
+def test_gpus_are_kept_whoever_says_so_unless_the_user_says_otherwise(ask):
+    runs = table("g5.12xlarge,1,4,1,900", "g5.12xlarge,3,12,1,320")
+    for job in (None, {}, {"gpus_per_node": 4}):
+        models = {find_type(o["provider"], o["instance_type"]).gpu_model for o in offered(ask(runs, job=job))}
+        assert models == {"NVIDIA A10G"}
+    assert ask(f"{runs} --gpus 0 --type r6i.8xlarge --fabric tcp")["best"]["instance_type"] == "r6i.8xlarge"
+
+
+@pytest.mark.parametrize(
+    ("counts", "rules"),
+    [
+        ([1], ()),
+        ([4, 9, 36], ("square",)),
+        ([1, 2, 32], ("power-of-two",)),
+        ([16, 64], ("square", "power-of-two")),
+        ([8, 27], ("cube",)),
+        ([8], ("power-of-two",)),
+        ([144, 288], ()),
+    ],
+)
+def test_the_rules_that_all_runs_obey(counts, rules):
+    assert rules_seen(counts) == rules
+
+
+def test_a_job_that_only_ever_ran_on_squares_is_kept_so(ask):
+    runs = table("c6i.8xlarge,1,9,1,4000", "c6i.8xlarge,1,16,1,2300", "c6i.8xlarge,3,36,1,1100")
+
+    def ranks(found):
+        return {one["nodes"] * one["ranks_per_node"] for one in offered(found)}
+
+    assert all(obeys(count, ["square"]) for count in ranks(ask(runs)))
+    assert not all(obeys(count, ["square"]) for count in ranks(ask(f"{runs} --rank-rule any")))
+    assert all(
+        obeys(count, ["power-of-two"]) for count in ranks(ask(runs, job={"rank_rule": "power-of-two"}))
+    )
+
+
+def test_the_limits_that_the_job_and_the_spec_state_bind_and_are_named(ask, hpcstack):
+    wish = "limited-job.yaml --runs long.csv -f ttl-spec.yaml --measured --market on-demand"
+    found = ask(wish, status=1)
+    needs = {name: value for way in found["binding"] for name, value in way["needs"].items()}
+    assert (found["best"], sorted(needs)) == (None, ["budget.max_hourly", "budget.ttl"])
+    assert "The spec's budget.ttl of 8 h binds" in hpcstack("recommend", *wish.split(), status=1)
+    text = Path("ttl-spec.yaml").read_text()
+    Path("ttl-spec.yaml").write_text(text.replace("ttl: 8h", f"ttl: {int(needs['budget.ttl']) + 1}s"))
+    assert ask(wish)["best"]["hourly_usd"] <= 40
+    Path("ttl-spec.yaml").write_text(text.replace(", ttl: 8h", ""))
+    assert ask(wish)["best"]["high"] <= 12 * HOUR
+
+
+def test_a_limit_that_is_met_with_ease_is_not_blamed(ask):
+    found = ask("--runs long.csv --measured --deadline 30m --budget 100000", status=1)
+    assert [list(way["needs"]) for way in found["binding"]] == [["deadline"]]
+
+
+def test_a_job_stays_in_the_specs_region_unless_told_to_roam_and_then_pays_to_move(ask):
+    wish = "--runs long.csv --market on-demand --deadline 24h"
+    assert {option["region"] for option in offered(ask(wish, spec={}))} == {"eu-central-1"}
+    moved = ask(f"{wish} --roam --measured --data 100GB")["best"]
+    assert moved["region"] != "eu-central-1"
+    assert (moved["cost_parts"]["data"], moved["startup_seconds"]) == (2, 600 + 800)
+    large = {"storage": {"shared": {"size": "10TiB"}}}
+    assert ask(f"{wish} --roam --measured", spec=large)["best"]["region"] == "eu-central-1"
+
+
+def test_a_region_without_the_usual_head_gets_another(ask, hpcstack):
+    wish = (
+        "--runs long.csv --market on-demand --region ap-southeast-3 --out best.yaml --allow 93.184.216.7/32"
+    )
+    assert ask(wish)["best"]["head"] == yaml.safe_load(Path("best.yaml").read_text())["head"]["instance_type"]
+    assert json.loads(hpcstack("validate", "-f", "best.yaml", "--json"))["valid"]
+
+
+def test_a_measured_type_wins_and_a_cheaper_guess_comes_with_a_command_that_works(ask, hpcstack):
+    add_runs([run.model_copy(update={"app": "wx", "seconds": 200 * run.seconds}) for run in solver_runs()])
+    job = {"command": "./wx {n}", "params": {"n": 16_000_000}, "size": "n", "nodes": 2}
+    found = ask("--market on-demand --deadline 4h --startup 5m --memory 10GiB", job=job, spec={})
+    trial = found["trial"]
+    assert found["best"]["measured"]
+    assert "never ran on this type" in trial["guess"]
+    assert 0 < trial["trial_cost_usd"] < trial["cost_usd"] < 0.9 * found["best"]["cost_usd"]
+    write, apply, profile, destroy = (shlex.split(one)[1:] for one in trial["command"].split(" && "))
+    hpcstack(*write)
+    spec = yaml.safe_load(Path(apply[-1]).read_text())
+    assert spec["pools"]["compute"]["instance_type"] == trial["instance_type"]
+    assert (spec["name"], spec["budget"]) == ("lab-trial", {"ttl": "45m"})
+    assert profile[:4] == ["profile", "job.yaml", "--nodes", str(trial["nodes"])]
+    for words in (apply, profile, destroy):
+        flags = [word for word in words if word.startswith("-")]
+        assert all(flag in hpcstack(words[0], "--help") for flag in flags)
+
+
+def test_a_far_extrapolation_is_only_a_trial_while_something_near_the_runs_will_do(ask):
+    runs = table(*(f"c6i.4xlarge,{n},{6 * n},1,{90000 / n}" for n in (1, 2, 3, 4) for _ in range(3)))
+    found = ask(f"{runs} --measured --market on-demand --budget 1000")
+    assert (found["best"]["nodes"], found["best"]["guess"]) == (8, None)
+    assert "node count" in found["trial"]["guess"]
+    assert " run JOB --nodes " in found["trial"]["command"]
+
+
+def test_a_freak_spot_price_decides_nothing_until_the_user_vouches_for_it(ask):
+    wish = "--runs long.csv --measured --region eu-north-1"
+    found = ask(wish)
+    assert (found["best"]["market"], found["trial"]["market"]) == ("on-demand", "spot")
+    assert found["trial"]["command"] == "hpcstack catalog update --provider aws --region eu-north-1"
+    assert ask(f"{wish} --budget 100", status=1)["trial"]["market"] == "spot"
+    save_imported({Offer("aws", "eu-north-1", "c5n.18xlarge", "spot"): Price(0.43, None)}, replace=True)
+    assert ask(wish)["best"]["market"] == "spot"
+
+
+def test_the_fastest_does_not_pay_triple_for_seconds(ask):
+    runs = table(*(f"c6i.4xlarge,{n},{6 * n},1,{60 / n}" for n in (1, 2, 4, 8)))
+    assert ask(f"{runs} --measured --market on-demand --budget 100")["best"]["nodes"] == 1
+
+
+def test_runs_without_ranks_fill_their_nodes_and_runs_without_nodes_are_refused(ask):
+    best = ask(table("c6i.4xlarge,1,,1,100", "c6i.4xlarge,2,,1,55"))["best"]
+    assert best["ranks_per_node"] == 8
+    with pytest.raises(HpcstackError, match="do not say their nodes"):
+        ask(table("c6i.4xlarge,,8,1,100", "c6i.4xlarge,,16,1,55"))
+
+
+@needs_shared
+def test_picks_meet_their_deadlines_on_real_runs_that_were_hidden(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    from replay_advice import scores, together
+
+    total = together([score for _, score in scores(SHARED / "data", deadlines=10)])
+    assert len(total.picks) > total.deadlines / 2
+    assert np.mean([pick.met for pick in total.picks if pick.hidden]) >= 0.9
+    assert not total.short_of_memory
