@@ -40,11 +40,6 @@ class Prediction:
     """Bytes that the job has on each node."""
     time_limit: float | None
 
-    @property
-    def memory(self) -> float:
-        """Bytes to allow on a node: the median, or the cautious bound where that is unknown."""
-        return self.node_memory.bound if self.node_memory.unknown else self.node_memory.peak
-
     def warnings(self) -> Iterator[str]:
         if too_little := self.node_memory.warning(self.memory_limit):
             yield too_little

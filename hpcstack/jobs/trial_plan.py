@@ -39,8 +39,8 @@ def open_trials(
 
     options = trials(job, vary, most_nodes, lambda trial: setbacks.too_large(query_of(trial), trial.values))
     return [
-        (Trial(query_of(trial), trial.values, probe), trial)
-        for trial, probe in options
+        (Trial(query_of(trial), trial.values, probe, long), trial)
+        for trial, probe, long in options
         if not setbacks.likely_to_fail(query_of(trial), trial.values)
     ]
 

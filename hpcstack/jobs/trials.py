@@ -11,6 +11,7 @@ from hpcstack.jobs.params import names_used
 
 # Shares of the job's size.
 LARGEST = 1 / 15
+LARGEST_FOR_MEMORY = 1 / 2
 SMALL_ENOUGH = 1 / 128
 SMALLEST = 1 / 2**14
 _MOST_REDUCTIONS = 12
@@ -95,6 +96,8 @@ def _probes(target: Job, ladder: list[Job], knobs: list[str]) -> Iterator[Job]:
 class Option(NamedTuple):
     job: Job
     probe: bool
+    long: bool = False
+    """See the predictor's Trial."""
 
 
 def trials(
@@ -112,8 +115,8 @@ def trials(
         changes = {"pool": job.pools or None, "download": [], "repeats": 1}
         return [one.model_copy(update=changes | {"nodes": count}) for one in jobs for count in sorted(counts)]
 
-    def is_small(trial: Job) -> bool:
-        return _work(trial) <= LARGEST * whole * min(1, trial.nodes / job.nodes)
+    def is_small(trial: Job, share: float = LARGEST) -> bool:
+        return _work(trial) <= share * whole * min(1, trial.nodes / job.nodes)
 
     def sizes(jobs: Iterable[Job]) -> int:
         return len(set(map(_work, jobs)))
@@ -132,8 +135,11 @@ def trials(
         for probe, jobs in ((False, ladder), (True, probes)):
             for trial in spread(jobs):
                 key = (trial.nodes, *trial.values.items())
-                if allowed(trial) and not (probe and key in options) and not too_large(trial):
-                    options[key] = Option(trial, probe)
+                long = not allowed(trial)
+                if (long and not is_small(trial, LARGEST_FOR_MEMORY)) or (probe and key in options):
+                    continue
+                if not too_large(trial):
+                    options[key] = Option(trial, probe or long, long)
         if points or sizes(option.job for option in options.values() if not option.probe) >= enough:
             break
         # The real grid does not fit, or takes too long even for one step.

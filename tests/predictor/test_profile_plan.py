@@ -25,7 +25,7 @@ def peak(n, nodes):
     return 50 * MB + 1000 * n**3 / nodes
 
 
-def profile(budget=600, room=np.inf, least_n=0, seed=0, **fields):
+def profile(budget=600, room=np.inf, least_n=0, seed=0, most=None, **fields):
     """A trial is killed above `room` or the job's time limit, and fails below `least_n`."""
     job, chance, runs = Job(**FIELDS | fields), np.random.default_rng(seed), []
     whole = largest(job)
@@ -33,7 +33,7 @@ def profile(budget=600, room=np.inf, least_n=0, seed=0, **fields):
     while True:
         candidates = [trial for trial, _ in open_trials(job, target.query, runs, 2, None)]
         advice = next_trial(runs, target, candidates, budget, formula=job.size)
-        if not advice.trial:
+        if not advice.trial or len(runs) == most:
             return runs, advice
         query, n = advice.trial.query, int(advice.trial.params["n"])
         seconds = (0.5 + query.size / query.nodes / 2e7) * chance.lognormal(0, 0.02)
@@ -46,7 +46,7 @@ def profile(budget=600, room=np.inf, least_n=0, seed=0, **fields):
             seconds, ending = job.time_limit, ending | {"outcome": "timeout"}
         runs.append(run_of(query, seconds, params=advice.trial.params, **ending))
         budget -= seconds
-        assert len(runs) <= 16
+        assert len(runs) <= 30
 
 
 @pytest.fixture
@@ -78,6 +78,13 @@ def test_when_profile_is_done_predict_knows_the_memory_and_asks_for_no_run(predi
     found = predict(runs, *options, **fields)
     assert found["runs_to_add"] == []
     assert found["memory_bytes"] == pytest.approx(peak(400 if fields else 100, 2), rel=0.1)
+
+
+def test_a_longer_trial_is_run_if_no_small_one_shows_the_memory(predict):
+    fields = {"params": {"n": "64", "steps": "1"}, "nodes": 1}
+    runs, _ = profile(most=6, **fields)
+    assert max(int(run.params["n"]) for run in runs) == 32
+    assert predict(runs, **fields)["memory_high_bytes"] > peak(64, 1)
 
 
 def test_a_killed_trial_is_too_large_and_is_not_repeated(predict):

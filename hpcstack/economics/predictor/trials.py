@@ -27,6 +27,7 @@ LEAP = 8
 """A trial is at most so many times the largest so far, since its time is a guess until then."""
 FEWEST = 4
 MOST_REPEATS = 3
+_NODE_COUNT, _NODE_COUNT_DUE = "the effect of the node count", 8
 
 Mask = NDArray[np.bool_]
 
@@ -36,6 +37,8 @@ class Trial(NamedTuple):
     params: Mapping[str, str] = MappingProxyType({})
     probe: bool = False
     """It changes a parameter to see the effect on memory, and is not chosen for what it says of time."""
+    long: bool = False
+    """A probe with more work than a trial should have, for when nothing smaller shows the memory."""
 
 
 class Advice(NamedTuple):
@@ -69,6 +72,7 @@ class Gaps:
         self.covariance, forecast = model.covariance(queries), model.predict(queries)
         self.seconds, self.high = forecast.seconds[1:], forecast.high[1:]
         self.tight = bool(forecast.high[0] < TIGHT * forecast.low[0])
+        self._short = np.array([not trial.long for trial in candidates])
         self.nodes = np.array([query.nodes for query in queries[1:]])
         self.sizes = np.array([query.size or 1 for query in queries[1:]], dtype=float)
 
@@ -94,14 +98,12 @@ class Gaps:
 
     def for_other_questions(self) -> Iterator[Gap]:
         """The job as written does not need these, but other parameters and node counts do."""
-        gaps = list(self._parameters(self._alike))
+        gaps = [gap._replace(closed_by=gap.closed_by & self._short) for gap in self._parameters(self._alike)]
         own = [run for run in self._model.runs if run.instance_type == self._target.query.instance_type]
         if len({run.nodes for run in own}) == 1:
             others = (self.nodes != own[0].nodes) & (self.sizes <= max(run.size or 1 for run in own))
             plain = np.array([not trial.probe for trial in self._candidates])
-            gaps.append(
-                Gap("the effect of the node count", others & plain, np.log(self.sizes) + self.nodes / 1e9)
-            )
+            gaps.append(Gap(_NODE_COUNT, others & plain, np.log(self.sizes) + self.nodes / 1e9))
         return (gap for gap in gaps if gap.closed_by.any())
 
     def time(self) -> Gap:
@@ -123,8 +125,8 @@ class Gaps:
         measured = np.log(sizes) - variables.of(runs)[:, steps].sum(axis=1)
         most, cheap = measured.max(initial=-np.inf), -np.log(self.sizes) / 1e3
         # A run at the full size would risk the very kill that it is meant to foresee.
-        smaller = self.sizes < (self._target.query.size or 1)
-        gaps = [Gap("memory", data >= most + VARIED, data + cheap + self.nodes / 1e9)]
+        smaller = (self.sizes < (self._target.query.size or 1)) & (self._short | bool(found.unknown))
+        gaps = [Gap("memory", data >= most + VARIED, data + cheap + self.nodes / 1e9 + 100 * self._short)]
         gaps += [gap._replace(subject="memory") for gap in self._parameters(runs)]
         if len(counts := set(nodes[measured > most - VARIED])) == 1:
             gaps.append(Gap("memory", (data > most - VARIED) & (self.nodes != counts.pop()), cheap))
@@ -227,8 +229,11 @@ def next_trial(
         return Advice(first, "The smallest trial shows what starting the job takes.", True)
 
     gaps = Gaps(fit(good), runs, target, candidates, formula)
-    # Parameters go before time, so that the time is judged with their trials among the runs.
-    open_gaps = sorted([*gaps.in_prediction(), *gaps.for_other_questions()], key=_urgency)
+    # Parameters go before time, so that the time is judged with their trials among the runs. Another node
+    # count tells more at a larger size, but must not wait until the trials are used up.
+    order = {"memory": 0, "time": 3, _NODE_COUNT: 2 if len(good) >= _NODE_COUNT_DUE else 4}
+    open_gaps = [*gaps.in_prediction(), *gaps.for_other_questions()]
+    open_gaps.sort(key=lambda gap: order.get(gap.subject, 1))
     if not open_gaps:
         if gaps.tight:
             return Advice(None, "The prediction is about as narrow as small trials can make it.", False)
@@ -250,7 +255,3 @@ def next_trial(
             return Advice(candidates[best], f"It is to learn about {gap.subject}.", True)
     subjects = " and ".join(dict.fromkeys(gap.subject for gap in open_gaps))
     return Advice(None, f"The budget is spent, and more trials would tell more about {subjects}.", True)
-
-
-def _urgency(gap: Gap) -> int:
-    return {"memory": 0, "time": 2, "the effect of the node count": 3}.get(gap.subject, 1)

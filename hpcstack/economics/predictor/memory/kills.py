@@ -39,7 +39,7 @@ class Kill:
 
     def _excess(self, asked: Array, params: Mapping[str, str]) -> Array:
         run, (nodes, ranks, sizes), log = self.run, asked, self._variables.log
-        work = np.log(sizes / nodes * run.nodes / (run.size or 1))
+        work = np.log(sizes) - math.log(run.size or 1) - np.log(nodes / run.nodes)
         steps = sum(log(n, params[n]) - log(n, run.params[n]) for n in self._steps if n in params)
         same = all(same_value(params[n], run.params[n]) for n in self._others if n in params)
         density = np.log(ranks / nodes * run.nodes / run.ranks)
