@@ -7,12 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hpcstack.economics.predictor import Query, fit
-from hpcstack.economics.predictor.points import MAX_FITTED, in_order, spread_out
+from hpcstack.economics.predictor.points import MAX_FITTED, Axes, distinct_points, spread_out
 from hpcstack.errors import HpcstackError
 from tests.predictor.apps import grid, run_of, runs_of, solver
 
 TARGET = Query("slow", 4, 16, 3e7)
-MIB = 2**20
 
 
 def seconds(runs, query=TARGET):
@@ -110,21 +109,6 @@ def test_the_interval_widens_with_the_reach():
     assert (np.diff(found.high / found.low) > 0).all()
 
 
-@pytest.mark.parametrize("exponent", [1, 2 / 3])
-def test_memory_is_a_base_for_each_rank_and_a_share_of_the_data(exponent):
-    def peak(query):
-        return 20 * MIB * query.ranks / query.nodes + 500 * MIB * (query.size / 1e6) ** exponent / query.nodes
-
-    found = fit([run_of(q, solver(q), memory_bytes=int(peak(q))) for q in grid()]).predict([TARGET])
-    assert found.memory[0] == pytest.approx(peak(TARGET), rel=0.02)
-    assert found.memory[0] < found.memory_high[0] < 1.2 * found.memory[0]
-
-
-def test_memory_that_does_not_grow_is_not_extrapolated():
-    runs = [run_of(q, solver(q), memory_bytes=80 * MIB) for q in grid()]
-    assert fit(runs).predict([TARGET]).memory[0] == pytest.approx(80 * MIB, rel=0.02)
-
-
 def test_failed_runs_teach_nothing():
     runs, failed = runs_of(grid()), [run_of(TARGET, 1, outcome="failed")]
     assert seconds(runs + failed) == seconds(runs)
@@ -134,10 +118,12 @@ def test_failed_runs_teach_nothing():
 
 def test_thinning_many_runs_keeps_every_type_and_both_ends():
     sizes = np.geomspace(1e4, 1e8, 400).tolist()
-    kept = spread_out(in_order(runs_of([*grid(sizes=sizes), Query("fast", 2, 8, 1e6)])))
-    assert len(kept) == MAX_FITTED
-    assert {run.instance_type for run in kept} == {"slow", "fast"}
-    assert {sizes[0], sizes[-1]} <= {run.size for run in kept}
+    queries = [*grid(sizes=sizes), Query("fast", 2, 8, 1e6)]
+    points, _ = distinct_points(Axes(queries).columns(queries))
+    kept = points.take(spread_out(points))
+    assert len(kept.size) == MAX_FITTED
+    assert set(kept.machine) == {0, 1}
+    assert np.ptp(kept.size) == np.ptp(points.size)
 
 
 def powers(low, high):

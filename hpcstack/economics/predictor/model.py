@@ -1,24 +1,35 @@
-"""An app's model: the candidates, weighted by how well each foresees the largest runs from the others."""
+"""An app's model of time: the fitted terms, widened beyond the runs and near those that it doubts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, softmax
 
 from hpcstack.economics.predictor import terms
-from hpcstack.economics.predictor.points import UNMEASURED, Array, Axes, Points, Query, in_order, spread_out
-from hpcstack.economics.predictor.regression import Regression, Sample, regress, shares_of
-from hpcstack.economics.predictor.terms import COMPUTE, GROUPS, NETWORK, START
+from hpcstack.economics.predictor.doubts import DoubtedRuns, hold_measurements
+from hpcstack.economics.predictor.points import (
+    UNMEASURED,
+    Array,
+    Axes,
+    Points,
+    Query,
+    distinct_points,
+    in_order,
+    spread_out,
+)
+from hpcstack.economics.predictor.reach import LOG_LIMIT, reach_of, slowdown_variances, speedup_variance
+from hpcstack.economics.predictor.regression import FAST_OUTLIER, regress
+from hpcstack.economics.predictor.setups import Setups
+from hpcstack.economics.predictor.terms import COMMUNICATION, COMPUTE, GROUPS, GROWTH, SPEED
 from hpcstack.economics.runs import Run
 from hpcstack.errors import HpcstackError
 
-BELOW, ABOVE = 0.7, 1.15
-"""Factors on the standard deviation on each side: much can slow a run, and little can speed it."""
-_NEGLIGIBLE = 0.005
-_BATCH = 500
-_LOG_LIMIT = 100.0
+BELOW = 0.6
+"""The factor on the standard deviation below the median: much can slow a run, and little can speed it."""
+_Z = 1.645
+_BATCH = 250
 
 
 @dataclass(frozen=True)
@@ -57,83 +68,97 @@ def fit(runs: Sequence[Run]) -> "Model":
     return Model(good)
 
 
+class _Trend(NamedTuple):
+    """The fit at some points, in logarithms."""
+
+    logs: Array
+    """By term and point."""
+    covariance: Array
+    """By term, term and point."""
+    growth_error: Array
+
+
 class Model:
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = in_order(runs)
         self.sized = self.runs[0].size is not None
-        fitted = spread_out(self.runs)
-        setups = list(map(Query.of, fitted))
-        self._axes = Axes(setups)
-        self._points = Points(*self._axes.columns(setups))
-        times = np.log([run.seconds for run in fitted])
-        self._fits, self._weights = _candidates(
-            Sample(self._points, times, terms.kernels(self._points, self._points))
-        )
-        self._most_load = float((self._points.size - self._points.nodes).max())
+        queries = list(map(Query.of, self.runs))
+        self._axes = Axes(list(dict.fromkeys(queries)))
+        self._setups = Setups.group(self._axes.columns(queries), np.log([run.seconds for run in self.runs]))
+        fitted, fitted_runs = self._setups.take(spread_out(self._setups.points))
+        self._fit = regress(fitted, self._axes.typical_cores)
 
-        best = self._fits[self._weights.argmax()]
-        self.description = f"The work grows {best.growth.name}, and the job {best.scaling.name}."
-        self.exponent = float(self._weights @ [one.params[0] for one in self._fits])
+        trend = self._trend(fitted.points)
+        medians, shares = terms.shares_of(trend.logs, terms.presence(fitted.points))
+        departures = fitted.times - medians[fitted.of_run]
+        sds = np.sqrt(self._variance(trend.covariance, shares))
+        doubted = np.flatnonzero(abs(departures) > FAST_OUTLIER * sds[fitted.of_run])
+        self._doubted = DoubtedRuns(fitted, doubted, departures[doubted])
+        self.outliers = [self.runs[index] for index in fitted_runs[doubted]]
+        """The runs that the others contradict. They count for little, except near their own setups."""
+
+        self.exponent = float(self._fit.params[GROWTH])
         """The power of the size that the work grows with."""
-        doubted = best.variances.outliers > best.variances.noise @ best.loadings**2 * 4
-        self.outliers = [run for run, out in zip(fitted, doubted, strict=True) if out]
-        """The runs that the others contradict, and that count for little."""
-        machines, slowness = self._points.machine.astype(int), np.zeros(len(self._axes.machines))
-        for weight, one in zip(self._weights, self._fits, strict=True):
-            pulls = np.bincount(machines, one.loadings[terms.WORK] * one.pulls)
-            slowness += weight * _speed_variance(one) * pulls
-        self.speeds: dict[str, float] = dict(
-            zip(self._axes.machines, np.exp(-slowness).tolist(), strict=True)
-        )
+        self.description = _describe(self.exponent, float(shares[COMPUTE].mean()))
+        residuals = self._fit.shares[COMPUTE] * self._fit.weighted_residuals
+        by_type = np.bincount(fitted.points.machine.astype(int), residuals, len(self._axes.machines))
+        speeds = np.exp(-self._fit.variances.effects[SPEED] * by_type)
+        self.speeds: dict[str, float] = dict(zip(self._axes.machines, speeds.tolist(), strict=True))
         """One rank's speed at computing, by type. 1 is typical of them."""
 
     def predict(self, queries: Sequence[Query]) -> Forecast:
-        columns = self._columns(queries)
-        points = Points(*columns)
-        unmeasured = points.machine == UNMEASURED
-        offset = np.zeros((len(GROUPS.T), len(queries)))
-        offset[COMPUTE] = -np.log([query.speed for query in queries]) * unmeasured
-        given = np.square([query.speed_sd for query in queries]) * unmeasured
-
         # Types without runs differ only in their speed, so a whole catalog has few distinct points.
-        distinct, index = np.unique(columns, axis=1, return_inverse=True)
-        batches = range(0, max(distinct.shape[1], 1), _BATCH)
-        parts = [self._terms(Points(*distinct[:, start : start + _BATCH])) for start in batches]
-        logs, covariances = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
-        means, sds, network = np.zeros((3, len(self._fits), len(queries)))
-        for k, one in enumerate(self._fits):
-            means[k], shares = shares_of(logs[k][:, index.ravel()] + offset, terms.presence(points))
-            variance = np.einsum("si,sti,ti->i", shares, covariances[k][..., index.ravel()], shares)
-            variance += one.variances.noise @ (GROUPS @ shares) ** 2
-            variance += (given > 0) * (given - _speed_variance(one)) * shares[COMPUTE] ** 2
-            sds[k], network[k] = np.sqrt(variance), GROUPS[NETWORK] @ shares
+        points, index = distinct_points(self._columns(queries))
+        rows, measured = np.arange(len(points.size)), self._setups.points
+        batches = [points.take(rows[start : start + _BATCH]) for start in range(0, len(rows) or 1, _BATCH)]
+        logs, covariance, growth_error = (
+            np.concatenate(part, axis=-1)[..., index] for part in zip(*map(self._trend, batches), strict=True)
+        )
+        unmeasured = points.machine[index] == UNMEASURED
+        logs[COMPUTE] -= np.log([query.speed for query in queries]) * unmeasured
+        given = np.square([query.speed_sd for query in queries]) * unmeasured
+        covariance[COMPUTE, COMPUTE] += (given > 0) * (given - self._fit.variances.effects[SPEED])
 
-        low, seconds, high = np.exp(_quantiles(self._weights, means, sds).clip(-_LOG_LIMIT, _LOG_LIMIT))
+        median, shares = terms.shares_of(logs, terms.presence(points)[:, index])
+        setups = self._setups.find(points)[index]
+        # The noise that a setup's repeats share is known once it has run.
+        variance = self._variance(covariance, shares) + self._noise(shares) * (setups < 0)
+        slowdown = slowdown_variances(points, measured, self._axes.typical_cores).sum(axis=0)[index]
+        above = variance + slowdown + (shares * growth_error).sum(axis=0) ** 2
+        below = BELOW**2 * variance + speedup_variance(points, measured)[index] + terms.NOISE**2
+        quantiles = np.array([median - _Z * np.sqrt(below), median, median + _Z * np.sqrt(above)])
+        quantiles += np.concatenate(list(map(self._doubted.shifts, batches)), axis=1)[:, index]
+        quantiles = hold_measurements(quantiles, self._setups, setups)
+
+        low, seconds, high = np.exp(quantiles.clip(-LOG_LIMIT, LOG_LIMIT))
+        reach = reach_of(points, measured)
         return Forecast(
-            *(seconds, low, high, self._weights @ network),
-            size_reach=_reach(points.size, self._points.size),
-            nodes_reach=_reach(points.nodes, self._points.nodes),
-            load_reach=np.exp((points.size - points.nodes - self._most_load).clip(0, _LOG_LIMIT)).round(6),
+            *(seconds, low, high, shares[COMMUNICATION]),
+            size_reach=reach.size[index],
+            nodes_reach=reach.nodes[index],
+            load_reach=reach.load[index],
             measured=~unmeasured,
         )
 
     def covariance(self, queries: Sequence[Query]) -> Array:
-        """Of the logarithms of the times that runs of these queries would take."""
+        """Of the logarithms of the times that runs of these queries would take, on the slow side."""
         points = Points(*self._columns(queries))
-        cross, own = terms.kernels(points, self._points), terms.kernels(points, points)
-        means, within = [], []
-        for one in self._fits:
-            logs, doubt, known = one.at(points, one.grouped(cross))
-            mean, shares = shares_of(logs, terms.presence(points))
-            loadings = GROUPS @ shares
-            doubt, known = (np.einsum("ti,tip->ip", shares, factor) for factor in (doubt, known))
-            prior = np.einsum("gij,gi,gj->ij", one.grouped(own), loadings[:START], loadings[:START])
-            within.append(
-                prior + doubt @ doubt.T - known @ known.T + np.diag(one.variances.noise @ loadings**2)
-            )
-            means.append(mean)
-        between = np.cov(np.transpose(means), aweights=self._weights, ddof=0)
-        return np.tensordot(self._weights, within, 1) + between
+        posterior = self._fit.posterior(points)
+        _, shares = terms.shares_of(posterior.mean, terms.presence(points))
+        loadings, growth = GROUPS @ shares, (shares * posterior.growth_error).sum(axis=0)
+        more, less = (
+            np.einsum("ti,tip->ip", shares, root)
+            for root in (posterior.coefficient_root, posterior.explained_root)
+        )
+        result = np.einsum("gij,gi,gj->ij", self._fit.effect_covariance(points, points), loadings, loadings)
+        result += more @ more.T - less @ less.T + np.outer(growth, growth)
+        # As in a random walk, a run part of the way out settles the doubt up to there.
+        for variances in slowdown_variances(points, self._setups.points, self._axes.typical_cores):
+            result += np.minimum.outer(variances, variances)
+        # Repeats share part of their noise, so each tells less than the one before.
+        setups = self._setups.find(points)
+        repeats = np.where(setups < 0, 0, self._setups.counts[setups])
+        return np.asarray(result + np.diag(self._noise(shares) * (repeats + 1) * (repeats + 2)))
 
     def _columns(self, queries: Sequence[Query]) -> Array:
         app = self.runs[0].app
@@ -148,62 +173,28 @@ class Model:
             )
         return self._axes.columns(queries)
 
-    def _terms(self, points: Points) -> tuple[Array, Array]:
-        """By candidate: each term's logarithm at each point, and their covariances there."""
-        cross, own = terms.kernels(points, self._points), terms.kernels(points, points, paired=True)
-        logs, covariances = [], []
-        for one in self._fits:
-            mean, doubt, known = one.at(points, one.grouped(cross))
-            prior = np.einsum("gs,gt,gi->sti", GROUPS[:START], GROUPS[:START], one.grouped(own))
-            more, less = (np.einsum("sip,tip->sti", factor, factor) for factor in (doubt, known))
-            logs.append(mean)
-            covariances.append(prior + more - less)
-        return np.array(logs), np.array(covariances)
+    def _trend(self, points: Points) -> _Trend:
+        posterior = self._fit.posterior(points)
+        by_group = self._fit.effect_covariance(points, points, paired=True)
+        more, less = (
+            np.einsum("sip,tip->sti", root, root)
+            for root in (posterior.coefficient_root, posterior.explained_root)
+        )
+        prior = np.einsum("gs,gt,gi->sti", GROUPS, GROUPS, by_group)
+        return _Trend(posterior.mean, prior + more - less, posterior.growth_error)
+
+    def _variance(self, covariance: Array, shares: Array) -> Array:
+        """Of the logarithm of one run's time."""
+        of_fit = np.einsum("si,sti,ti->i", shares, covariance, shares).clip(0)
+        return np.asarray(of_fit + self._noise(shares))
+
+    def _noise(self, shares: Array) -> Array:
+        return self._fit.variances.noise @ terms.noise_loadings(shares)
 
 
-def _candidates(sample: Sample) -> tuple[list[Regression], Array]:
-    largest = _furthest(sample.points.size)
-    widest = _furthest(sample.points.nodes if np.ptp(sample.points.nodes) else sample.points.cores)
-    free = [regress(sample, terms.ANY_GROWTH, scaling) for scaling in terms.SCALINGS]
-    # Each has variances of its own, whose chance differences add up over many runs. The root tempers that.
-    scores = [
-        np.log(one.scaling.prior)
-        + sum(one.foresight(held) / np.sqrt(max(held.sum(), 1)) for held in (largest, widest))
-        for one in free
-    ]
-    fits, weights = [], []
-    for start, weight in zip(free, softmax(scores), strict=True):
-        if weight > _NEGLIGIBLE:
-            some = [regress(sample, growth, start.scaling, start) for growth in terms.GROWTHS]
-            fits += some
-            weights += list(
-                weight * softmax([np.log(one.growth.prior) + one.foresight(largest) for one in some])
-            )
-    kept = np.flatnonzero(np.array(weights) > _NEGLIGIBLE)
-    return [fits[index] for index in kept], np.array(weights)[kept] / np.array(weights)[kept].sum()
-
-
-def _furthest(values: Array) -> NDArray[np.bool_]:
-    """The top two fifths of the range, or nothing if there is no range."""
-    return np.asarray(values > values.min() + 0.6 * np.ptp(values) + 1e-9)
-
-
-def _speed_variance(one: Regression) -> float:
-    return float(one.variances.effects[terms.EFFECTS.index(terms.SPEED)])
-
-
-def _reach(asked: Array, measured: Array) -> Array:
-    beyond = np.maximum(asked - measured.max(), measured.min() - asked)
-    return np.asarray(np.exp(beyond.clip(0, _LOG_LIMIT)).round(6))
-
-
-def _quantiles(weights: Array, means: Array, sds: Array) -> Array:
-    """At 5, 50 and 95% of a mixture of two-piece normal distributions, by bisection."""
-    wanted = np.array([[0.05], [0.5], [0.95]])
-    low, high = (means - 2 * sds).min(axis=0), (means + 2 * sds).max(axis=0)
-    for _ in range(18):
-        middle = np.broadcast_to((low + high) / 2, (len(wanted), means.shape[1]))
-        z = (middle - means[:, None]) / sds[:, None]
-        short = np.tensordot(weights, ndtr(z / np.where(z < 0, BELOW, ABOVE)), 1) < wanted
-        low, high = np.where(short, middle, low), np.where(short, high, middle)
-    return np.asarray((low + high) / 2)
+def _describe(exponent: float, compute_share: float) -> str:
+    growth = "in proportion to the size"
+    if abs(exponent - 1) > 0.1:
+        growth = f"as the size to the power {exponent:.1f}"
+    scaling = "mostly computes" if compute_share > 0.5 else "loses much to communication or start-up"
+    return f"The work grows {growth}, and the job {scaling}."

@@ -1,6 +1,6 @@
 """Runs and queries as columns of numbers."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from hpcstack.economics.runs import Run
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
 UNMEASURED = -1
 MAX_FITTED = 300
-MAX_REPEATS = 5
 
 
 class Query(NamedTuple):
@@ -54,8 +54,15 @@ class Points(NamedTuple):
         return self.cores - self.nodes
 
     @property
-    def load(self) -> Array:
+    def size_per_core(self) -> Array:
         return self.size - self.cores
+
+    @property
+    def size_per_node(self) -> Array:
+        return self.size - self.nodes
+
+    def take(self, rows: Indices) -> "Points":
+        return Points(*(field[rows] for field in self))
 
 
 class Axes:
@@ -69,6 +76,7 @@ class Axes:
         self._commonest = Counter(q.fabric or "" for q in measured).most_common(1)[0][0]
         self._centre = np.zeros((len(Points._fields), 1))
         self._centre[:3, 0] = self.columns(measured)[:3].mean(axis=1)
+        self.typical_cores = float(np.exp(self._centre[2, 0]))
 
     def columns(self, queries: Sequence[Query]) -> Array:
         """The fields of Points, one to a row."""
@@ -106,30 +114,28 @@ def in_order(runs: Sequence[Run]) -> list[Run]:
     )
 
 
-def spread_out(runs: Sequence[Run]) -> list[Run]:
-    """At most MAX_FITTED of these ordered runs, as unlike as can be, since a fit takes cubic time."""
-    repeats: dict[Query, list[Run]] = defaultdict(list)
-    for run in runs:
-        repeats[Query.of(run)].append(run)
-    setups = list(repeats)
-    if len(setups) > MAX_FITTED:
-        points = Points(*Axes(setups).columns(setups))
-        place = np.array([points.size, points.nodes, points.cores])
-        gap, picked = np.full(len(setups), np.inf), [len(setups) - 1]
-        while len(picked) < MAX_FITTED:
-            last = picked[-1]
-            apart = (points.machine != points.machine[last]) | (points.fabric != points.fabric[last])
-            gap = np.minimum(gap, abs(place - place[:, [last]]).sum(axis=0).round(9) + 100 * apart)
-            gap[last] = -1
-            picked.append(int(gap.argmax()))
-        setups = [setups[index] for index in sorted(picked)]
-    each = max(
-        count
-        for count in range(1, MAX_REPEATS + 1)
-        if sum(min(count, len(repeats[setup])) for setup in setups) <= MAX_FITTED
-    )
-    kept = []
-    for same in map(repeats.__getitem__, setups):
-        count = min(each, len(same))
-        kept += [same[(2 * index + 1) * len(same) // (2 * count)] for index in range(count)]
-    return kept
+def distinct_points(columns: Array) -> tuple[Points, Indices]:
+    """The different points among these, and which of them each column is."""
+    order = np.lexsort(columns[::-1])
+    ordered = columns[:, order]
+    first = np.ones(len(order), dtype=bool)
+    first[1:] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
+    index = np.empty_like(order)
+    index[order] = first.cumsum() - 1
+    return Points(*ordered[:, first]), index
+
+
+def spread_out(points: Points) -> Indices:
+    """At most MAX_FITTED of these points, as unlike as can be, since a fit takes cubic time."""
+    count = len(points.size)
+    if count <= MAX_FITTED:
+        return np.arange(count)
+    place = np.array([points.size, points.nodes, points.cores])
+    gap, picked = np.full(count, np.inf), [count - 1]
+    while len(picked) < MAX_FITTED:
+        last = picked[-1]
+        apart = (points.machine != points.machine[last]) | (points.fabric != points.fabric[last])
+        gap = np.minimum(gap, abs(place - place[:, [last]]).sum(axis=0).round(9) + 100 * apart)
+        gap[last] = -1
+        picked.append(int(gap.argmax()))
+    return np.sort(picked)

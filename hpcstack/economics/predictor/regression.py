@@ -1,150 +1,188 @@
-"""Fitting one candidate model: Gauss-Newton steps, each a generalised least squares with priors as rows."""
+"""Fitting the terms: Gauss-Newton steps, each a generalised least squares with the priors as rows."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.linalg import block_diag
-from statsmodels.regression.linear_model import GLS
+from scipy.linalg.lapack import dtrtri
+from statsmodels.regression.linear_model import OLS
 
 from hpcstack.economics.predictor import terms
 from hpcstack.economics.predictor.points import Array, Points
-from hpcstack.economics.predictor.terms import GROUPS, MEMBERS, START, Growth, Scaling
+from hpcstack.economics.predictor.setups import Setups
+from hpcstack.economics.predictor.terms import GROUPS, GROWTH
 
-PRIOR_RUNS = 10
+PRIOR_RUNS = 8
 """How many observations a prior variance counts for."""
+MOST_LOOSENED = 2
+"""How many times a prior's standard deviation may grow. With no limit, one cliff would set the trend."""
+UNKNOWN_GROWTH_SD = 0.45
+"""Of the power of the size, where the runs do not show it: a size may be n for work of n**1.5."""
 SLOW_OUTLIER, FAST_OUTLIER = 2.5, 4.0
 """In standard deviations. Accidents slow a run far more often than they speed it."""
-_STEPS, _DAMPING, _LONGEST_STEP, _SETTLED = 14, 0.8, 1.5, 0.005
-
-
-class Sample(NamedTuple):
-    points: Points
-    times: Array
-    """Logarithms of seconds."""
-    kernels: Array
+_STEPS, _DAMPING, _LONGEST_STEP = 14, 0.8, 1.5
+_FIRST_OUTLIER_STEP, _FIRST_VARIANCE_STEP = 1, 4
+"""Outliers come first, or a cliff would pass for large random effects everywhere."""
 
 
 class Variances(NamedTuple):
+    coefficients: Array
     effects: Array
     noise: Array
     outliers: Array
-    """By run: what is added to its noise, so that it pulls the less the further out it is."""
+    """By setup: what is added to its noise, so that it pulls the less the further out it is."""
 
 
-def shares_of(logs: Array, presence: Array) -> tuple[Array, Array]:
-    """From the terms' logarithms: that of their sum, and each term's share of it."""
-    top = np.where(presence > 0, logs, -np.inf).max(axis=0)
-    parts = np.exp(np.minimum(logs - top, 0)) * presence
-    total = parts.sum(axis=0)
-    return top + np.log(total), parts / total
+class Posterior(NamedTuple):
+    """Of the terms' logarithms. Their covariance is the effects' prior one, plus one square, less another."""
+
+    mean: Array
+    """By term and point."""
+    coefficient_root: Array
+    explained_root: Array
+    growth_error: Array
+    """A standard deviation's move in each, should the work grow faster than the runs show."""
 
 
 @dataclass(frozen=True)
 class Regression:
-    """The posterior of a model that is linear around `logs`."""
+    """A model that is linear around the last step's terms."""
 
-    sample: Sample
-    growth: Growth
-    scaling: Scaling
+    setups: Setups
     variances: Variances
-    logs: Array
-    """Of each term, at each run."""
-    loadings: Array
-    """Each group's share of each run."""
+    shares: Array
+    """Each term's share of each setup's time."""
     params: Array
     params_cov: Array
     whitener: Array
     white_design: Array
-    pulls: Array
+    weighted_residuals: Array
     """The residuals times the inverse of their covariance."""
 
     def precision(self) -> Array:
-        """Of the runs' times, with the coefficients integrated out."""
+        """Of the setups' times, with the coefficients integrated out."""
         leverage = self.whitener.T @ self.white_design
         return self.whitener.T @ self.whitener - leverage @ self.params_cov @ leverage.T
 
-    def foresight(self, held: NDArray[np.bool_]) -> float:
-        """The log density of the `held` runs as predicted from the others, but for a constant."""
-        if not held.any():
-            return 0.0
-        block, pulls = self.precision()[np.ix_(held, held)], self.pulls[held]
-        return float(np.linalg.slogdet(block)[1] - pulls @ np.linalg.solve(block, pulls)) / 2
+    def effect_covariance(self, a: Points, b: Points, paired: bool = False) -> Array:
+        """By group, before any run."""
+        return terms.sum_by_group(terms.kernels(a, b, paired), self.variances.effects)
 
-    def grouped(self, kernels: Array) -> Array:
-        """The covariance of all effects in each group."""
-        return np.tensordot(MEMBERS * self.variances.effects, kernels, 1)
+    def posterior(self, points: Points) -> Posterior:
+        design = terms.design(points)
+        cross = self.effect_covariance(points, self.setups.points) * (GROUPS @ self.shares)[:, None]
+        cross = np.tensordot(GROUPS.T, cross, 1)
+        explained = cross @ self.whitener.T
+        unexplained = design - explained @ self.white_design
+        loose = self.variances.coefficients.copy()
+        loose[GROWTH] = UNKNOWN_GROWTH_SD**2
+        growth = np.linalg.inv(self.white_design.T @ self.white_design + np.diag(1 / loose))[GROWTH]
+        return Posterior(
+            design @ self.params + cross @ self.weighted_residuals,
+            unexplained @ np.linalg.cholesky(self.params_cov),
+            explained,
+            # Scaled by the share of that doubt which is left: runs that narrow it also speak against it.
+            unexplained @ growth / UNKNOWN_GROWTH_SD,
+        )
 
-    def at(self, points: Points, grouped: Array) -> tuple[Array, Array, Array]:
-        """Each term's logarithm, and the roots of what adds to their prior covariance and what subtracts."""
-        design, _, _ = terms.coefficients(points, self.growth, self.scaling, self.sample.times)
-        cross = grouped * self.loadings[:START, None]
-        logs = design @ self.params + GROUPS[:START].T @ (cross @ self.pulls)
-        known = np.tensordot(GROUPS[:START].T, cross @ self.whitener.T, 1)
-        return logs, (design - known @ self.white_design) @ np.linalg.cholesky(self.params_cov), known
 
-
-def regress(sample: Sample, growth: Growth, scaling: Scaling, start: Regression | None = None) -> Regression:
-    """It learns the variances too, unless they come from `start`."""
-    design, mean, sd = terms.coefficients(sample.points, growth, scaling, sample.times)
-    presence, count = terms.presence(sample.points), len(sample.times)
-    prior = Variances(np.square([effect.sd for effect in terms.EFFECTS]), terms.NOISE**2, np.zeros(count))
-    logs, variances = (start.logs, start.variances) if start else (design @ mean, prior)
+def regress(setups: Setups, typical_cores: float) -> Regression:
+    points, times, count = setups.points, setups.medians, len(setups.counts)
+    design, presence, kernels = terms.design(points), terms.presence(points), terms.kernels(points, points)
+    mean, sd = terms.priors(times, typical_cores)
+    prior = Variances(
+        sd**2,
+        np.square([effect.sd for effect in terms.effects()]),
+        np.square([terms.NOISE, terms.COMMUNICATION_EFFECT_SD]),
+        np.zeros(count),
+    )
+    # Begun tight, the power of the size could not move far enough to be loosened.
+    logs, variances = design @ mean, prior._replace(coefficients=np.r_[UNKNOWN_GROWTH_SD, sd[1:]] ** 2)
     for step in range(_STEPS):
-        if not (start and step):
-            grouped = np.tensordot(MEMBERS * variances.effects, sample.kernels, 1)
-        total, shares = shares_of(logs, presence)
-        loadings = GROUPS @ shares
-        covariance = np.einsum("gij,gi,gj->ij", grouped, loadings[:START], loadings[:START])
-        covariance[np.diag_indices(count)] += variances.noise @ loadings**2 + variances.outliers
-        linear = GLS(
-            np.r_[sample.times - total + (shares * logs).sum(axis=0), mean],
-            np.r_[np.einsum("ti,tip->ip", shares, design), np.eye(len(mean))],
-            sigma=block_diag(covariance, np.diag(sd**2)),
+        total, shares = terms.shares_of(logs, presence)
+        loadings, grouped = GROUPS @ shares, terms.sum_by_group(kernels, variances.effects)
+        noise = variances.noise @ terms.noise_loadings(shares) * _noise_factors(setups)
+        covariance = np.einsum("gij,gi,gj->ij", grouped, loadings, loadings)
+        covariance[np.diag_indices(count)] += noise + variances.outliers
+        # Whitened here, since statsmodels' GLS takes several times as long to invert the same factor.
+        whitener = dtrtri(np.linalg.cholesky(covariance), lower=True)[0]
+        white_design = whitener @ np.einsum("ti,tip->ip", shares, design)
+        prior_weights = variances.coefficients**-0.5
+        result = OLS(
+            np.r_[whitener @ (times - total + (shares * logs).sum(axis=0)), mean * prior_weights],
+            np.r_[white_design, np.diag(prior_weights)],
             hasconst=False,
-        )
-        result = linear.fit()
-        whitener = linear.cholsigmainv[:count, :count]
-        pulls = whitener.T @ result.wresid[:count]
-        effects = np.einsum("gij,gj->gi", grouped, loadings[:START] * pulls)
-        move = design @ result.params + GROUPS[:START].T @ effects - logs
-        logs = logs + move * min(_DAMPING, _LONGEST_STEP / (abs(move * presence).max() + 1e-9))
+        ).fit()
+        weighted = whitener.T @ result.resid[:count]
         fitted = Regression(
-            *(sample, growth, scaling, variances, logs, loadings),
-            *(result.params, result.normalized_cov_params, whitener, linear.wexog[:count], pulls),
+            *(setups, variances, shares, result.params, result.normalized_cov_params),
+            *(whitener, white_design, weighted),
         )
-        if start and abs(move * shares).max() < _SETTLED:
-            break
-        if step and not start:
-            variances = _learnt(fitted, prior, find_outliers=step > 2)
+        move = (
+            design @ result.params + GROUPS.T @ np.einsum("gij,gj->gi", grouped, loadings * weighted) - logs
+        )
+        logs = logs + move * min(_DAMPING, _LONGEST_STEP / (abs(move * presence).max() + 1e-9))
+        if _FIRST_OUTLIER_STEP <= step < _STEPS - 1:
+            precision = fitted.precision()
+            if step >= _FIRST_VARIANCE_STEP:
+                variances = _update_variances(fitted, precision, kernels, prior)
+            variances = variances._replace(
+                coefficients=_coefficient_variances(fitted, mean, prior.coefficients),
+                outliers=_outlier_variances(fitted, np.diag(precision)),
+            )
     return fitted
 
 
-def _learnt(fitted: Regression, prior: Variances, find_outliers: bool) -> Variances:
+def _noise_factors(setups: Setups) -> Array:
+    """Repeats share their nodes and their day, so as much noise as one run has never averages out."""
+    return 1 + 1 / setups.counts
+
+
+def _update_variances(fitted: Regression, precision: Array, kernels: Array, prior: Variances) -> Variances:
     """One step of MacKay's fixed point for the variances, each drawn towards its prior."""
-    precision, old, pulls = fitted.precision(), fitted.variances, fitted.pulls
-    alone = np.diag(precision)
+    old, weighted = fitted.variances, fitted.weighted_residuals
+    setups, loadings = fitted.setups, GROUPS @ fitted.shares
 
     def updated(variance: Array, squares: Array, traces: Array, believed: Array) -> Array:
         return (variance**2 * squares + PRIOR_RUNS * believed) / (variance * traces + PRIOR_RUNS)
 
-    loadings = fitted.loadings
-    weighted = [precision * np.outer(loading, loading) for loading in loadings[:START]]
-    sums = [
-        (kernel @ (pull := loadings[effect.group] * pulls) @ pull, np.vdot(kernel, weighted[effect.group]))
-        for kernel, effect in zip(fitted.sample.kernels, terms.EFFECTS, strict=True)
-    ]
+    by_group = [(loading * weighted, precision * np.outer(loading, loading)) for loading in loadings]
+    sums = []
+    for kernel, effect in zip(kernels, terms.effects(), strict=True):
+        residuals, inverse = by_group[effect.group]
+        sums.append((kernel @ residuals @ residuals, np.vdot(kernel, inverse)))
     squares, traces = np.array(sums).T
-    outliers = old.outliers
-    if find_outliers:
-        miss = pulls / alone  # Of each run, as predicted from all the others.
-        excess = (miss / np.where(miss > 0, SLOW_OUTLIER, FAST_OUTLIER)) ** 2 - (1 / alone - outliers)
-        machines = fitted.sample.points.machine.astype(int)
-        # A type's only run is all that is known of its speed, however unusual that is.
-        outliers = (outliers + np.maximum(excess, 0) * (np.bincount(machines)[machines] > 1)) / 2
-    return Variances(
-        updated(old.effects, squares, traces, prior.effects),
-        updated(old.noise, loadings**2 @ pulls**2, loadings**2 @ alone, prior.noise),
-        outliers,
+    effects = updated(old.effects, squares, traces, prior.effects)
+
+    noise_loadings, factors = terms.noise_loadings(fitted.shares), _noise_factors(setups)
+    each = old.noise @ noise_loadings
+    scatter = np.minimum(
+        (setups.times - setups.medians[setups.of_run]) ** 2, SLOW_OUTLIER**2 * each[setups.of_run]
     )
+    squares = noise_loadings @ (weighted**2 * factors + np.bincount(setups.of_run, scatter) / each**2)
+    traces = noise_loadings @ (np.diag(precision) * factors + (setups.counts - 1) / each)
+    noise = updated(old.noise, squares, traces, prior.noise)
+
+    return old._replace(effects=effects, noise=noise)
+
+
+def _coefficient_variances(fitted: Regression, mean: Array, prior: Array) -> Array:
+    """Heavy tails: a prior is loosened as far as the runs pull its coefficient away."""
+    departures = fitted.params - mean
+    # Times that grow more slowly than the size are start-up and communication, which will not stay ahead.
+    departures[GROWTH] = max(departures[GROWTH], 0)
+    determined = 1 - np.diag(fitted.params_cov) / fitted.variances.coefficients
+    most = MOST_LOOSENED**2 * prior
+    most[GROWTH] = np.inf
+    return np.asarray(((departures**2 + prior) / (determined + 1)).clip(prior, most))
+
+
+def _outlier_variances(fitted: Regression, precisions: Array) -> Array:
+    old = fitted.variances.outliers
+    miss = fitted.weighted_residuals / precisions  # Of each setup, as predicted from all the others.
+    excess = (miss / np.where(miss > 0, SLOW_OUTLIER, FAST_OUTLIER)) ** 2 - (1 / precisions - old)
+    machines = fitted.setups.points.machine.astype(int)
+    # A type's only setup is all that is known of its speed, however unusual that is.
+    # Of two setups, neither can outvote the other.
+    doubtable = (np.bincount(machines)[machines] > 1) & (len(machines) > 2)
+    return np.asarray((old + np.maximum(excess, 0) * doubtable) / 2)

@@ -1,7 +1,7 @@
 """What a parallel program's time is made of, and what is believed about it before any run.
 
-The time is a sum of four terms. The logarithm of each is linear in the logarithms of the size, the nodes and
-the cores, plus effects that are shrunk towards zero as far as the runs allow.
+The time is a sum of three terms. The logarithm of each is linear in the logarithms of the size, the nodes and
+the cores, plus random effects that are shrunk towards zero as far as the runs allow.
 """
 
 from typing import NamedTuple
@@ -10,88 +10,93 @@ import numpy as np
 
 from hpcstack.economics.predictor.points import Array, Points
 
-OVERHEAD, COMPUTE, TRANSFER, WAITING = range(4)
-WHOLE, WORK, NETWORK, START = range(4)
-GROUPS = np.array([[1, 1, 1, 1], [0, 1, 0, 0], [0, 0, 1, 1], [1, 0, 0, 0]], dtype=float)
-"""The terms that each group, from WHOLE to START, is made of."""
+TERMS = STARTUP, COMPUTE, COMMUNICATION = range(3)
+WHOLE_RUN = STARTUP
+"""As an effect's group. Start-up has no effects of its own."""
+GROUPS = np.array([[1, 1, 1], [0, 1, 0], [0, 0, 1]], dtype=float)
+"""The terms that the effects of WHOLE_RUN, COMPUTE and COMMUNICATION multiply."""
+
+GROWTH = 0
+"""The coefficient that is the power of the size in the work."""
+GROWTH_SD = 0.03
+"""While the runs agree that the work is in proportion to the size."""
+STARTUP_SECONDS = 1.0
+COMMUNICATION_SHARE = 0.1
+"""Of a run on REFERENCE_CORES. It grows as the root of the cores."""
+REFERENCE_CORES = 100
+COMMUNICATION_GROWTH = 2 / 3
+"""The power of the work: a halo is the surface of a volume."""
+COMMUNICATION_SCALING, COMMUNICATION_SCALING_SD = -0.2, 0.3
+"""The power of the nodes: halos shrink with more of them, and collectives slow down."""
+SHARED_MEMORY = 0.25
+"""The factor on communication within one node."""
+COMPUTE_SD, OVERHEAD_SD = 1.0, 1.5
+"""Of the logarithm of the compute term, and of the two others."""
+COMPUTE_SCALING_SD = 0.05
+
+TYPE_SD, FABRIC_SD = 0.3, 0.5
+COMPUTE_EFFECT_SD, COMMUNICATION_EFFECT_SD, LAYOUT_SD = 0.05, 0.15, 0.1
+NOISE = 0.03
+"""From a run to its repeat. Time that is not spent computing varies by COMMUNICATION_EFFECT_SD too."""
 
 
-class Growth(NamedTuple):
-    """A candidate model of how the work grows: as the size to the power `exponent`, give or take `sd`."""
-
-    name: str
-    prior: float
-    exponent: float
-    sd: float
-
-
-GROWTHS = (
-    Growth("in proportion to the size", 0.6, 1.0, 0.01),
-    Growth("nearly in proportion to the size", 0.2, 1.03, 0.07),
-    # A size such as n for work of n**1.5, or data that outgrow a cache.
-    Growth("faster than the size", 0.2, 1.5, 0.25),
-)
-ANY_GROWTH = Growth("as any power of the size", 0, 1.05, 0.3)
-
-
-class Scaling(NamedTuple):
-    """A candidate model of what is lost on more nodes. Shares are of a typical run's time."""
-
-    name: str
-    prior: float
-    launch_seconds: float
-    transfer_share: float
-    waiting_share: float
-    waiting_exponent: float
-    """Of the nodes."""
-
-
-SCALINGS = (
-    Scaling("mostly computes", 0.85, 0.5, 0.1, 0.02, 0.5),
-    Scaling("loses much to communication or start-up", 0.15, np.inf, 0.3, 0.3, 1.0),
-)
-# A halo grows as the work to the power 2/3 and an all-to-all as the work; the count of steps, far slower.
-TRANSFER_GROWTH, WAITING_GROWTH = 0.8, 0.25
-LEVEL_SD, EXPONENT_SD = 1.0, 0.3
-
-
-def coefficients(
-    points: Points, growth: Growth, scaling: Scaling, times: Array
-) -> tuple[Array, Array, Array]:
-    """The design by term, point and coefficient, and each coefficient's prior mean and standard deviation.
-
-    `times` are the logarithms of the runs' seconds.
-    """
-    size, nodes, cores, density = points.size, points.nodes, points.cores, points.density
-    one, typical = np.ones_like(size), times.mean()
-    work = {COMPUTE: size, TRANSFER: TRANSFER_GROWTH * size, WAITING: WAITING_GROWTH * size}
-    rows: list[tuple[dict[int, Array], float, float]] = [
-        (work, growth.exponent, growth.sd),
-        ({COMPUTE: one}, typical, 2.0),
-        ({COMPUTE: cores}, -1.0, 0.04),
-        ({OVERHEAD: one}, min(np.log(scaling.launch_seconds), times.min() - 1), 1.5),
-        ({OVERHEAD: cores}, 0.15, 0.15),
-        ({TRANSFER: one}, typical + np.log(scaling.transfer_share), LEVEL_SD),
-        ({TRANSFER: size}, 0.0, 0.12),
-        ({TRANSFER: nodes}, -2 / 3, EXPONENT_SD),
-        ({TRANSFER: density}, -1 / 3, EXPONENT_SD),
-        ({WAITING: one}, typical + np.log(scaling.waiting_share), LEVEL_SD),
-        ({WAITING: size}, 0.0, 0.12),
-        ({WAITING: nodes}, scaling.waiting_exponent, EXPONENT_SD),
-        ({WAITING: density}, 0.5, EXPONENT_SD),
-        ({WAITING: one * (points.remote == 0)}, np.log(0.2), 1.0),  # Shared memory is quicker.
+def design(points: Points) -> Array:
+    """By term, point and coefficient, in the order of `priors`."""
+    one = np.ones_like(points.size)
+    coefficients = [
+        {COMPUTE: points.size, COMMUNICATION: COMMUNICATION_GROWTH * points.size},
+        {COMPUTE: one},
+        {COMPUTE: points.cores},
+        {STARTUP: one},
+        {COMMUNICATION: one},
+        {COMMUNICATION: points.size},
+        {COMMUNICATION: points.nodes},
+        {COMMUNICATION: points.density},
+        {COMMUNICATION: one * (points.remote == 0)},
     ]
-    design = np.zeros((len(GROUPS.T), len(size), len(rows)))
-    for index, (columns, _, _) in enumerate(rows):
+    result = np.zeros((len(TERMS), len(one), len(coefficients)))
+    for index, columns in enumerate(coefficients):
         for term, column in columns.items():
-            design[term, :, index] = column
-    return design, np.array([row[1] for row in rows]), np.array([row[2] for row in rows])
+            result[term, :, index] = column
+    return result
+
+
+def priors(times: Array, typical_cores: float) -> tuple[Array, Array]:
+    """Each coefficient's mean and standard deviation. `times` are the logarithms of the setups' seconds."""
+    share = COMMUNICATION_SHARE * (typical_cores / REFERENCE_CORES) ** 0.5
+    mean, sd = np.array(
+        [
+            (1, GROWTH_SD),
+            (times.mean(), COMPUTE_SD),
+            (-1, COMPUTE_SCALING_SD),
+            (min(np.log(STARTUP_SECONDS), times.min() - 1), OVERHEAD_SD),
+            (times.mean() + np.log(share / (1 + share)), OVERHEAD_SD),
+            (0, COMMUNICATION_EFFECT_SD),
+            (COMMUNICATION_SCALING, COMMUNICATION_SCALING_SD),
+            (0, COMMUNICATION_SCALING_SD),
+            (np.log(SHARED_MEMORY), COMPUTE_SD),
+        ]
+    ).T
+    return mean, sd
 
 
 def presence(points: Points) -> Array:
-    """Each term's factor: one node sends nothing over the network, and one rank waits for nobody."""
+    """Each term's factor: only what leaves a node crosses the network, and one rank talks to nobody."""
     one = np.ones_like(points.size)
-    return np.array([one, one, points.remote, points.parallel])
+    return np.array([one, one, np.where(points.remote > 0, points.remote, points.parallel)])
+
+
+def shares_of(logs: Array, presence: Array) -> tuple[Array, Array]:
+    """From the terms' logarithms: that of their sum, and each term's share of it."""
+    top = np.where(presence > 0, logs, -np.inf).max(axis=0)
+    parts = np.exp(np.minimum(logs - top, 0)) * presence
+    total = parts.sum(axis=0)
+    return top + np.log(total), parts / total
+
+
+def noise_loadings(shares: Array) -> Array:
+    """What each of the two variances of the noise is multiplied by."""
+    return np.array([np.ones_like(shares[COMPUTE]), (1 - shares[COMPUTE]) ** 2])
 
 
 class Effect(NamedTuple):
@@ -105,31 +110,26 @@ class Effect(NamedTuple):
     """It is a random walk along this field, so that doubt grows with the distance from the runs."""
 
 
-SPEED = Effect(WORK, 0.3, ("machine",))
-EFFECTS = (
-    Effect(WHOLE, 0.03, ("machine", "nodes", "cores")),
-    SPEED,
-    Effect(WORK, 0.15, ("threads",)),
-    Effect(WORK, 0.04, ("cores",)),  # Some counts of ranks divide a problem better than others.
-    Effect(WORK, 0.1, along="density"),  # Ranks share a node's memory bandwidth.
-    Effect(WORK, 0.04, along="cores"),
-    Effect(WORK, 0.04, along="nodes"),  # The slowest node sets the pace.
-    Effect(WORK, 0.03, along="size"),
-    Effect(WORK, 0.03, along="load"),  # A rank's data fit a cache, or do not.
-    Effect(WORK, 0.02, ("machine",), "size"),
-    Effect(WORK, 0.03, ("machine",), "nodes"),
-    Effect(NETWORK, 0.2, ("machine",)),
-    Effect(NETWORK, 0.5, ("fabric",)),
-    Effect(NETWORK, 0.15, ("cores",)),
-    Effect(NETWORK, 0.15, ("machine", "nodes", "cores")),
-    Effect(NETWORK, 0.2, along="density"),
-    Effect(NETWORK, 0.1, along="nodes"),
-    Effect(NETWORK, 0.15, along="size"),
-)
-MEMBERS = np.array([[effect.group == group for effect in EFFECTS] for group in range(START)], dtype=float)
-"""By group and effect. START has none."""
-NOISE = np.array([0.03, 0.0, 0.15, 0.15])
-"""From one run to its repeat, by group."""
+SPEED = 0
+"""The effect that is a type's speed at computing."""
+
+
+def effects() -> tuple[Effect, ...]:
+    return (
+        Effect(COMPUTE, TYPE_SD, ("machine",)),
+        Effect(COMPUTE, LAYOUT_SD, ("threads",)),
+        Effect(COMPUTE, LAYOUT_SD, along="density"),  # Ranks share a node's memory bandwidth.
+        Effect(COMPUTE, COMPUTE_EFFECT_SD, ("cores",)),  # Some rank counts divide a problem better.
+        Effect(COMPUTE, COMPUTE_EFFECT_SD, along="nodes"),  # The slowest node sets the pace.
+        Effect(COMPUTE, COMPUTE_EFFECT_SD, along="size"),
+        Effect(COMPUTE, COMPUTE_EFFECT_SD, along="size_per_core"),  # A rank's data fit a cache, or do not.
+        Effect(COMPUTE, COMPUTE_EFFECT_SD, ("machine",), "size"),
+        Effect(COMMUNICATION, TYPE_SD, ("machine",)),
+        Effect(COMMUNICATION, FABRIC_SD, ("fabric",)),
+        Effect(COMMUNICATION, COMMUNICATION_EFFECT_SD, along="nodes"),
+        Effect(COMMUNICATION, COMMUNICATION_EFFECT_SD, along="size"),
+        Effect(WHOLE_RUN, NOISE, ("machine", "nodes", "cores")),
+    )
 
 
 def kernels(a: Points, b: Points, paired: bool = False) -> Array:
@@ -138,13 +138,21 @@ def kernels(a: Points, b: Points, paired: bool = False) -> Array:
     def both(name: str) -> tuple[Array, Array]:
         return getattr(a, name) if paired else getattr(a, name)[:, None], getattr(b, name)
 
-    fields = {name for effect in EFFECTS for name in effect.alike}
-    alike = {name: abs(np.subtract(*both(name))) < 1e-9 for name in fields}
-    result = np.ones((len(EFFECTS), *alike["machine"].shape))
-    for kernel, effect in zip(result, EFFECTS, strict=True):
+    def walk(x: Array, y: Array) -> Array:
+        return (abs(x) + abs(y) - abs(x - y)) / 2
+
+    listed = effects()
+    alike = {name: np.equal(*both(name)) for name in {name for one in listed for name in one.alike}}
+    along = {name: walk(*both(name)) for name in {one.along for one in listed if one.along}}
+    result = np.empty((len(listed), *alike["machine"].shape))
+    for kernel, effect in zip(result, listed, strict=True):
+        kernel[...] = along[effect.along] if effect.along else 1
         for name in effect.alike:
             kernel *= alike[name]
-        if effect.along:
-            x, y = both(effect.along)
-            kernel *= (abs(x) + abs(y) - abs(x - y)) / 2
     return result
+
+
+def sum_by_group(kernels: Array, variances: Array) -> Array:
+    """The covariance of all effects in each group."""
+    members = np.equal.outer(TERMS, [effect.group for effect in effects()])
+    return np.tensordot(members * variances, kernels, 1)

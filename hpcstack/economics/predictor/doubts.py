@@ -1,0 +1,87 @@
+"""Runs that the fit does not follow still happened, so they move the interval at and near their setups."""
+
+import numpy as np
+
+from hpcstack.economics.predictor.points import UNMEASURED, Array, Indices, Points
+from hpcstack.economics.predictor.setups import Setups
+
+QUANTILES = 0.05, 0.5, 0.95
+LAYOUT_WEIGHT = 1 / 3
+"""Of the nodes and the cores on each, in a distance. The work per node, which fills the memory, has 1."""
+OTHER_TYPE_DISTANCE = 0.5
+CORROBORATION = 0.25
+"""The share of a doubted run's neighbours that must depart the same way for it to be no accident."""
+_FALL_OFF = 3
+"""The power of the squared distance that a neighbour's weight falls with."""
+
+
+class DoubtedRuns:
+    def __init__(self, setups: Setups, runs: Indices, departures: Array) -> None:
+        """`departures` are the logarithms of these runs' times over the fit's."""
+        order = np.argsort(departures)
+        self._setups, self._rows, self._departures = setups, setups.of_run[runs][order], departures[order]
+        self._confirmed = self._departures * self._corroborated()
+
+    def shifts(self, points: Points) -> Array:
+        """What to add to the logarithms of the QUANTILES: those of the neighbouring runs' departures.
+
+        A run that may be an accident moves only the end of the interval on its own side.
+        """
+        if not len(self._rows):
+            return np.zeros((len(QUANTILES), len(points.size)))
+        weights = self._weights(points)
+        shares = weights[:, self._rows] / (weights @ self._setups.counts)[:, None]
+        sides = (
+            np.minimum(self._departures, self._confirmed),
+            self._confirmed,
+            np.maximum(self._departures, self._confirmed),
+        )
+        return np.array(
+            [_quantile(side, shares, level) for side, level in zip(sides, QUANTILES, strict=True)]
+        )
+
+    def _corroborated(self) -> Array:
+        rows, own = np.unique(self._rows, return_inverse=True)
+        weights, counts = self._weights(self._setups.points.take(rows)), self._setups.counts
+        repeats = weights[np.arange(len(rows)), rows] * (counts[rows] > 1)
+        weights[np.arange(len(rows)), rows] = repeats
+        others = (weights @ counts - repeats)[own]
+        slow = self._departures > 0
+        slow_weight, fast_weight = (
+            (weights @ np.bincount(self._rows[side], minlength=len(counts)) - repeats)[own]
+            for side in (slow, ~slow)
+        )
+        return np.asarray(np.where(slow, slow_weight, fast_weight) > CORROBORATION * others, dtype=float)
+
+    def _weights(self, points: Points) -> Array:
+        """By point and setup. By inverse distance, so that a measured setup answers to its own runs alone."""
+        known = self._setups.points
+        squared = np.zeros((len(points.size), len(known.size)))
+        for name, weight in (("size_per_node", 1), ("nodes", LAYOUT_WEIGHT), ("density", LAYOUT_WEIGHT)):
+            values = getattr(known, name)
+            # Whatever lies beyond a cliff is like the runs at its edge.
+            squared += (
+                weight * (getattr(points, name).clip(values.min(), values.max())[:, None] - values)
+            ) ** 2
+        other = (points.machine[:, None] != known.machine) | (points.fabric[:, None] != known.fabric)
+        other |= points.threads[:, None] != known.threads
+        squared += OTHER_TYPE_DISTANCE**2 * (other & (points.machine != UNMEASURED)[:, None])
+        return (squared + 1e-9) ** -_FALL_OFF
+
+
+def _quantile(values: Array, shares: Array, level: float) -> Array:
+    """By row of `shares`, with the share that is missing from it at a value of 0."""
+    values, shares = np.r_[values, 0], np.c_[shares, 1 - shares.sum(axis=1)]
+    order = np.argsort(values)
+    return np.asarray(values[order][(shares[:, order].cumsum(axis=1) >= level).argmax(axis=1)])
+
+
+def hold_measurements(quantiles: Array, setups: Setups, rows: Indices) -> Array:
+    """Makes the QUANTILES agree with the runs of the same setup. `rows` are -1 where there is none."""
+    low, median, high = quantiles
+    least, most = (end[rows] for end in setups.middle_range(QUANTILES[0]))
+    # With a margin, or rounding could leave a run just outside.
+    least, most = np.where(rows < 0, median, least - 1e-9), np.where(rows < 0, median, most + 1e-9)
+    lower, upper = (end[rows] for end in setups.middle_range(0.25))
+    median = np.where((rows >= 0) & (setups.counts[rows] > 1), median.clip(lower, upper), median)
+    return np.array([np.minimum(low, least), median, np.maximum(high, most)])
