@@ -22,6 +22,7 @@ from hpcstack.cli.workload import (
     runs_of,
     workload,
 )
+from hpcstack.economics.rank_rules import most_per_node
 from hpcstack.errors import HpcstackError
 from hpcstack.spec.problems import suggest
 
@@ -69,11 +70,12 @@ def predict(
     from hpcstack.economics.prediction import Predictor
     from hpcstack.economics.predictor import Query, backtest, fit
     from hpcstack.economics.spot.interval import Restarts
+    from hpcstack.jobs.restarts import terms_for
 
     startup = STARTUP_SECONDS if startup is None else startup
-    predictor = Predictor(spec, Terms(startup, node_mtbi=node_mtbi, restarts=Restarts(checkpoint)))
+    terms = Terms(startup, node_mtbi=node_mtbi, restarts=Restarts(checkpoint))
     if queries:
-        rows = _each_row(queries, known, predictor)
+        rows = _each_row(queries, known, Predictor(spec, terms))
         if as_json:
             common.print_json([row.as_json() for row in rows])
         else:
@@ -90,9 +92,12 @@ def predict(
     similar = [run for run in model.runs if run.instance_type == name]
     nodes = nodes or (job.nodes if job else count or max(run.nodes for run in similar or model.runs))
     per_node, threads = _layout(name, job, similar, model.runs)
+    if job and job.rank_rule and not job.ranks_per_node:
+        per_node = most_per_node(nodes, per_node, [job.rank_rule]) or per_node
     query = Query(name, nodes, nodes * (ranks_per_node or per_node), size, fabric, threads)
     time_limit, formula, params = (job.time_limit, job.size, job.values) if job else (None, None, None)
     limit = memory_limit(query, job, spec)
+    predictor = Predictor(spec, terms_for(job, terms, runs))
     (found,) = predictor.predict(model, [query], runs, limit, time_limit, formula, params)
     wanted = wanted_runs(found, model, runs, job, job_file)
     notes, tested = list(predict_output.notes(found, model, runs, job, wanted)), backtest(runs)
@@ -119,7 +124,7 @@ def _each_row(path: Path, known: "list[Run]", predictor: "Predictor") -> "list[P
     from hpcstack.economics.predictor import Query, fit
     from hpcstack.jobs.run_files import read_queries
 
-    rows, places, by_app = read_queries(path), defaultdict(list), defaultdict(list)
+    rows, places, by_app = read_queries(path, known), defaultdict(list), defaultdict(list)
     answers: dict[int, Prediction] = {}
     for run in known:
         by_app[run.app].append(run)

@@ -50,6 +50,9 @@ def print_prediction(
     out.print(
         f"  Time    {duration(found.seconds)} (90%: {interval}), {found.communication:.0%} communication"
     )
+    if found.tariff and found.tariff.spot_nodes:
+        seconds, low, high = map(duration, found.tariff.times(found.seconds, found.low, found.high))
+        out.print(f"  Spot    {seconds} (90%: {low} to {high}) with interruptions")
     out.print(f"  Cost    {_cost(found)}")
     out.print(f"  Memory  {found.node_memory.describe(found.memory_limit)}")
     measured, reach = counted(len(model.runs), "run"), _reach(found)
@@ -100,6 +103,8 @@ def notes(
         )
         yield f"Gave little weight to {counted(len(model.outliers), 'unusual run')}: {'; '.join(shown)}."
     yield from found.tariff.notes if found.tariff else ()
+    if found.tariff and found.tariff.spot_nodes:
+        yield found.tariff.spot_note(found.seconds)
 
 
 def _print_plot(found: Prediction, model: Model) -> None:

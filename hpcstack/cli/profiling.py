@@ -18,11 +18,11 @@ from hpcstack.economics.predictor.memory import Memory
 from hpcstack.economics.predictor.memory.kills import ran_out_of_memory
 from hpcstack.economics.predictor.trials import Trial
 from hpcstack.economics.runs import Run
+from hpcstack.economics.size_formula import resized
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.models import Job
 from hpcstack.jobs.record import Record
 from hpcstack.jobs.rules import pool_of, ranks_per_node
-from hpcstack.jobs.size import resized
 from hpcstack.jobs.store import load_runs
 from hpcstack.jobs.sync import machines, sync
 from hpcstack.jobs.trial_plan import open_trials

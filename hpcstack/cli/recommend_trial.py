@@ -30,8 +30,10 @@ class Trial:
         return round(self.seconds + self.option.startup_seconds + _SLACK_SECONDS)
 
     def as_json(self) -> dict[str, Any]:
-        own = {"command": " && ".join(map(shlex.join, self.commands)), "trial_cost_usd": self.cost_usd}
-        return self.option.as_json() | own
+        *steps, last = map(shlex.join, self.commands)
+        # The cluster goes whether or not the trial works.
+        command = f"{' && '.join(steps)}; {last}" if steps else last
+        return self.option.as_json() | {"command": command, "trial_cost_usd": self.cost_usd}
 
 
 def plan_trial(
@@ -52,6 +54,6 @@ def plan_trial(
     else:
         seconds, usd = 2 * option.high, option.cost_high_usd
         what = f"One run there costs at most {money(usd)}"
-    commands = [["apply", *there], [*work, *there], ["destroy", *there, "--allow-data-loss"]]
+    commands = [["apply", *there], [*work, *there], ["destroy", *there, *["--allow-data-loss"] * small]]
     commands = [*([] if spec else [[*asked, "--trial", str(path)]]), *commands]
     return Trial(option, [["hpcstack", *words] for words in commands], usd, what, seconds)

@@ -67,6 +67,8 @@ def known_runs(runs_file: Path | None, file: Path, local: bool) -> "list[Run]":
         common.sync_runs(file, local)
     runs = runs_in(runs_file) if runs_file else load_runs()
     if not runs:
+        if not runs_file:
+            _refuse_incomplete(None)
         hint = "`hpcstack profile JOB` makes a few small ones, and `hpcstack runs import` reads yours."
         raise HpcstackError(
             f"{runs_file} holds no runs." if runs_file else "No run has been recorded yet.", hint
@@ -74,9 +76,20 @@ def known_runs(runs_file: Path | None, file: Path, local: bool) -> "list[Run]":
     return runs
 
 
+def _refuse_incomplete(app: str | None) -> None:
+    """Such runs are stored, but nothing is learnt from them."""
+    from hpcstack.jobs.store import all_runs
+
+    if run := next((run for run in all_runs(app) if run.unknown), None):
+        flag = "--nodes" if run.unknown == "nodes" else "--ranks-per-node"
+        hint = f"Give their file to `hpcstack runs import` again, with {flag}."
+        raise HpcstackError(f"The stored runs of {run.app} do not say their {run.unknown}.", hint)
+
+
 def runs_of(app: str, runs: "list[Run]") -> "list[Run]":
     if own := [run for run in runs if run.app == app]:
         return own
+    _refuse_incomplete(app)
     hint = f"{suggest(app, sorted({run.app for run in runs}))} `hpcstack profile JOB` makes a few small runs."
     raise HpcstackError(f"There are no runs of {app}.", hint)
 
@@ -103,7 +116,7 @@ def workload(
         )
     own = runs_of(app or (job.name if job else names[0]), runs)
     if job and job.size:
-        from hpcstack.jobs.size import resized
+        from hpcstack.economics.size_formula import resized
 
         own = resized(own, job.size)
     size, sizes = size or (job.work if job else None), {run.size for run in own}

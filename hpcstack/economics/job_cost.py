@@ -125,10 +125,15 @@ class Tariff:
         return f"{self.reclaims.for_job(seconds)} {self.terms.restarts}"
 
     def as_json(self, seconds: float, low: float, high: float) -> dict[str, Any]:
-        named = dict(
-            zip(("cost_usd", "cost_low_usd", "cost_high_usd"), self.usd(seconds, low, high), strict=True)
+        times = self.times(seconds, low, high)
+        costs = zip(
+            ("cost_usd", "cost_low_usd", "cost_high_usd"), self.bill(times).round(6).tolist(), strict=True
         )
-        return named | {"cost_parts": self.parts(seconds), "node_mtbi_seconds": self.node_mtbi(seconds)}
+        return dict(costs) | {
+            "cost_parts": self.parts(seconds),
+            "node_mtbi_seconds": self.node_mtbi(seconds),
+            "spot": dict(zip(("seconds", "low", "high"), times, strict=True)) if self.spot_nodes else None,
+        }
 
     def _rates(self, name: str) -> NDArray[np.float64]:
         return np.asarray(np.multiply([getattr(item, name) for item in self.items], self.markups))

@@ -12,14 +12,15 @@ from hpcstack.economics.predictor import Model, Query
 from hpcstack.economics.predictor.memory import Memory, NodeMemory
 from hpcstack.economics.runs import Run, type_name
 from hpcstack.economics.speeds import Basis, Speeds, catalog_type
-from hpcstack.errors import HpcstackError
+from hpcstack.economics.track_record import within_reach
 from hpcstack.spec.models import MAX_NODES, Spec
 from hpcstack.spec.values import GIB
 
 _BASES = {"hardware": "its hardware", "scores": "your benchmark scores", "guess": "a typical core"}
-MAX_REACH = 1e12
 _FIGURES = ("seconds", "low", "high", "communication", "size_reach", "nodes_reach", "load_reach")
-_NO_COST = dict.fromkeys(("cost_usd", "cost_low_usd", "cost_high_usd", "cost_parts", "node_mtbi_seconds"))
+_NO_COST = dict.fromkeys(
+    ("cost_usd", "cost_low_usd", "cost_high_usd", "cost_parts", "node_mtbi_seconds", "spot")
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Prediction:
         if self.time_limit and self.high > self.time_limit:
             likely = "will probably" if self.seconds > self.time_limit else "may"
             yield f"It {likely} be ended by its time_limit of {duration(self.time_limit)}."
-        if self.tariff and (lost := float(self.tariff.lost(self.seconds))) > self.seconds / 10:
+        if self.tariff and (lost := self.tariff.lost(self.seconds)) > self.seconds / 10:
             yield f"On spot, interruptions add {duration(lost)} on average. `hpcstack spot advise` weighs it."
         if self.basis != "measured":
             yield f"It never ran on {self.query.instance_type}, whose speed comes from {_BASES[self.basis]}."
@@ -89,19 +90,8 @@ class Predictor:
     ) -> list[Prediction]:
         """`runs` are the app's, failed ones too. The rest is the job's own, with its `size` as `formula`."""
         speeds = cache(lambda: Speeds(model.runs, model.speeds))
-
-        def with_speed(query: Query) -> Query:
-            if query.instance_type in model.speeds:
-                return query
-            speed, sd = speeds().of(query.instance_type, query.ranks * query.threads / query.nodes)
-            return query._replace(speed=speed, speed_sd=sd)
-
-        asked = list(map(with_speed, queries))
-        found = model.predict(asked)
-        if (found.size_reach > MAX_REACH).any():
-            size, app = asked[found.size_reach.argmax()].size, model.runs[0].app
-            message = f"A size of {size:g} is over {MAX_REACH:g} times beyond the runs of {app}."
-            raise HpcstackError(message, "Give it in the same unit as theirs.")
+        asked = [one if one.instance_type in model.speeds else speeds().fill_in(one) for one in queries]
+        found = within_reach(model, asked)
         memory, predictions = Memory(runs, formula).predict(asked, params), []
         for place, query in enumerate(asked):
             name, machine = query.instance_type, self._machine(query.instance_type)

@@ -1,10 +1,11 @@
-"""A job's `size`: a number, or arithmetic over its parameters."""
+"""A job's `size`: a number, or arithmetic over its parameters; and its runs on that scale."""
 
 import ast
 import math
 import re
 from collections.abc import Mapping
 
+from hpcstack.economics.runs import Run
 from hpcstack.errors import HpcstackError
 from hpcstack.spec.problems import suggest
 from hpcstack.spec.values import shown
@@ -73,3 +74,15 @@ def size_of(formula: str, params: Mapping[str, str]) -> float:
     if not 0 < size < math.inf:
         raise HpcstackError(f"The size comes to {size:g}.", "It must be a finite number above zero.")
     return size
+
+
+def resized(runs: list[Run], formula: str) -> list[Run]:
+    """A run made before `size` was added or changed has a size on another scale, but its parameters hold."""
+
+    def one(run: Run) -> Run:
+        try:
+            return run.model_copy(update={"size": size_of(formula, run.params)}) if run.params else run
+        except HpcstackError:
+            return run
+
+    return list(map(one, runs)) if names_in(formula) else runs

@@ -8,7 +8,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from hpcstack.catalog import MachineType, find_type, load_table, providers, sell
 from hpcstack.catalog.processors import Processor, find_processor
 from hpcstack.catalog.scores import Scores, imported_scores
 from hpcstack.economics.runs import Run
+
+if TYPE_CHECKING:
+    from hpcstack.economics.predictor import Query
 
 Basis = Literal["measured", "scores", "hardware", "guess"]
 
@@ -97,6 +100,11 @@ class Speeds:
             speed = math.exp(traits.nominal + self._level + alike @ self._weights)
             self._known[traits] = speed, math.sqrt(variance * self._doubt)
         return self._known[traits]
+
+    def fill_in(self, query: "Query") -> "Query":
+        """The query with its type's speed."""
+        speed, doubt = self.of(query.instance_type, query.ranks * query.threads / query.nodes)
+        return query._replace(speed=speed, speed_sd=doubt)
 
     def basis(self, instance_type: str) -> Basis:
         if instance_type in self._measured:

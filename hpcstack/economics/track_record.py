@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcstack.economics.gpus import GpuUse
-from hpcstack.economics.predictor import Query, fit
+from hpcstack.economics.predictor import Forecast, Model, Query, fit
 from hpcstack.economics.predictor.memory import Memory
 from hpcstack.economics.predictor.memory.kills import ran_out_of_memory
 from hpcstack.economics.rank_rules import RankRule, rules_seen
@@ -55,6 +55,16 @@ class Room(NamedTuple):
     had: float
 
 
+def within_reach(model: Model, queries: Sequence[Query]) -> Forecast:
+    """The model's forecast, unless a size is so far off that its unit must be another."""
+    found = model.predict(queries)
+    if (found.size_reach > MAX_REACH).any():
+        size, app = queries[int(found.size_reach.argmax())].size, model.runs[0].app
+        message = f"A size of {size:g} is over {MAX_REACH:g} times beyond the runs of {app}."
+        raise HpcstackError(message, "Give it in the same unit as theirs.")
+    return found
+
+
 class TrackRecord:
     def __init__(self, runs: Sequence[Run], size_formula: str | None = None) -> None:
         """From all of an app's runs, failed ones too."""
@@ -83,19 +93,9 @@ class TrackRecord:
             rule for rule in rules if rule in rules_seen([*also_ran, *(r.ranks for r in self.completed)])
         )
 
-    def with_speed(self, query: Query) -> Query:
-        if query.instance_type in self.model.speeds:
-            return query
-        speed, doubt = self.speeds.of(query.instance_type, query.ranks * query.threads / query.nodes)
-        return query._replace(speed=speed, speed_sd=doubt)
-
     def outlook(self, queries: Sequence[Query], params: Mapping[str, str] | None = None) -> Outlook:
         """The predictor's answers, raised wherever a setup's own runs took longer."""
-        found, memory = self.model.predict(queries), self.memory.predict(queries, params)
-        if (found.size_reach > MAX_REACH).any():
-            size = queries[int(found.size_reach.argmax())].size
-            message = f"A size of {size:g} is over {MAX_REACH:g} times beyond the runs of {self.runs[0].app}."
-            raise HpcstackError(message, "Give it in the same unit as theirs.")
+        found, memory = within_reach(self.model, queries), self.memory.predict(queries, params)
         seconds, high = found.seconds.copy(), found.high.copy()
         for at in np.flatnonzero(found.measured).tolist():
             least, most = self.measured(queries[at])

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from types import ModuleType
 
 from hpcstack.economics.rank_rules import described, most_per_node, obeys
+from hpcstack.economics.size_formula import names_in, size_of
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs import (
     balance,
@@ -16,7 +17,6 @@ from hpcstack.jobs import (
     recovery,
     scratch,
     sharing,
-    size,
     spanning,
     uploads,
 )
@@ -144,8 +144,8 @@ def _params(job: Job) -> Iterator[Problem]:
     used = params.names_used(job)
     if job.size:
         try:
-            used.update(size.names_in(job.size))
-            size.size_of(job.size, job.values)
+            used.update(names_in(job.size))
+            size_of(job.size, job.values)
         except HpcstackError as error:
             yield Problem("size-invalid", ("size",), error.message, error.hint)
     for name in sorted(job.params.keys() - used):

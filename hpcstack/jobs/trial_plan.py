@@ -6,6 +6,7 @@ from hpcstack.economics.predictor import Query
 from hpcstack.economics.predictor.memory.kills import ran_out_of_memory
 from hpcstack.economics.predictor.setbacks import Setbacks
 from hpcstack.economics.predictor.trials import Trial
+from hpcstack.economics.rank_rules import most_per_node
 from hpcstack.economics.runs import Run
 from hpcstack.jobs.models import Job
 from hpcstack.jobs.trials import trials
@@ -34,14 +35,20 @@ def open_trials(
         max(1, target.ranks // target.nodes),
     )
 
+    def each(trial: Job) -> int | None:
+        return most_per_node(trial.nodes, per_node, [job.rank_rule or "any"])
+
     def query_of(trial: Job) -> Query:
-        return target._replace(nodes=trial.nodes, ranks=trial.nodes * per_node, size=trial.work)
+        return target._replace(nodes=trial.nodes, ranks=trial.nodes * (each(trial) or 1), size=trial.work)
 
     options = trials(job, vary, most_nodes, lambda trial: setbacks.too_large(query_of(trial), trial.values))
     return [
-        (Trial(query_of(trial), trial.values, probe, long), trial)
+        (
+            Trial(query_of(trial), trial.values, probe, long),
+            trial.model_copy(update={"ranks_per_node": each(trial)}) if job.rank_rule else trial,
+        )
         for trial, probe, long in options
-        if not setbacks.likely_to_fail(query_of(trial), trial.values)
+        if each(trial) and not setbacks.likely_to_fail(query_of(trial), trial.values)
     ]
 
 

@@ -117,6 +117,16 @@ def test_a_budget_that_ends_the_profile_is_named_and_predict_asks_for_more(predi
     assert predict(runs)["runs_to_add"]
 
 
+def test_trials_obey_the_jobs_rank_rule():
+    job = Job(**FIELDS | {"nodes": 4, "ranks_per_node": 9, "rank_rule": "square"})
+    offered = open_trials(job, Query("mine", 4, 36, job.work), [], 4, None)
+    assert {(trial.query.ranks, one.nodes, one.ranks_per_node) for trial, one in offered} == {
+        (9, 1, 9),
+        (16, 2, 8),
+        (36, 4, 9),
+    }
+
+
 def test_a_trial_that_is_foreseen_not_to_fit_is_not_offered():
     runs, _ = profile()
     job, on_two = Job(**FIELDS), [run for run in runs if run.nodes == 2]

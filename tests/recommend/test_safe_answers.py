@@ -1,6 +1,7 @@
 """The default answer runs, and meets its limits 19 times in 20."""
 
 import json
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -249,7 +250,7 @@ def test_a_measured_type_wins_and_a_cheaper_guess_comes_with_a_command_that_work
     assert found["best"]["measured"]
     assert "never ran on this type" in trial["guess"]
     assert 0 < trial["trial_cost_usd"] < trial["cost_usd"] < 0.9 * found["best"]["cost_usd"]
-    write, apply, profile, destroy = (shlex.split(one)[1:] for one in trial["command"].split(" && "))
+    write, apply, profile, destroy = (shlex.split(one)[1:] for one in re.split(" && |; ", trial["command"]))
     hpcstack(*write)
     spec = yaml.safe_load(Path(apply[-1]).read_text())
     assert spec["pools"]["compute"]["instance_type"] == trial["instance_type"]
@@ -288,6 +289,12 @@ def test_runs_without_ranks_fill_their_nodes_and_runs_without_nodes_are_refused(
     assert best["ranks_per_node"] == 8
     with pytest.raises(HpcstackError, match="do not say their nodes"):
         ask(table("c6i.4xlarge,,8,1,100", "c6i.4xlarge,,16,1,55"))
+
+
+def test_stored_runs_without_ranks_are_named_with_the_way_to_mend_them(ask):
+    add_runs([run.model_copy(update={"unknown": "ranks"}) for run in solver_runs()])
+    with pytest.raises(HpcstackError, match="stored runs of solver do not say their ranks"):
+        ask("--size 1e6")
 
 
 @needs_shared

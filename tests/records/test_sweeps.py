@@ -1,9 +1,9 @@
 import pytest
 
+from hpcstack.economics.size_formula import size_of
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.loading import load_job, load_sweep
 from hpcstack.jobs.models import Job
-from hpcstack.jobs.size import size_of
 from hpcstack.jobs.trials import trials
 from hpcstack.spec.problems import InvalidFile
 

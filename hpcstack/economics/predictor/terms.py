@@ -21,8 +21,10 @@ GROWTH = 0
 GROWTH_SD = 0.03
 """While the runs agree that the work is in proportion to the size."""
 STARTUP_SECONDS = 1.0
-COMMUNICATION_SHARE = 0.1
-"""Of a run on REFERENCE_CORES. It grows as the root of the cores."""
+STARTUP_SHARE = 0.37
+"""Of the shortest run, where that is less."""
+COMMUNICATION_SHARE, COMMUNICATION_SHARE_GROWTH = 0.1, 0.5
+"""Against the rest of a run on REFERENCE_CORES, and the power of the cores that this grows with."""
 REFERENCE_CORES = 100
 COMMUNICATION_GROWTH = 2 / 3
 """The power of the work: a halo is the surface of a volume."""
@@ -63,13 +65,13 @@ def design(points: Points) -> Array:
 
 def priors(times: Array, typical_cores: float) -> tuple[Array, Array]:
     """Each coefficient's mean and standard deviation. `times` are the logarithms of the setups' seconds."""
-    share = COMMUNICATION_SHARE * (typical_cores / REFERENCE_CORES) ** 0.5
+    share = COMMUNICATION_SHARE * (typical_cores / REFERENCE_CORES) ** COMMUNICATION_SHARE_GROWTH
     mean, sd = np.array(
         [
             (1, GROWTH_SD),
             (times.mean(), COMPUTE_SD),
             (-1, COMPUTE_SCALING_SD),
-            (min(np.log(STARTUP_SECONDS), times.min() - 1), OVERHEAD_SD),
+            (min(np.log(STARTUP_SECONDS), times.min() + np.log(STARTUP_SHARE)), OVERHEAD_SD),
             (times.mean() + np.log(share / (1 + share)), OVERHEAD_SD),
             (0, COMMUNICATION_EFFECT_SD),
             (COMMUNICATION_SCALING, COMMUNICATION_SCALING_SD),

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hpcstack.catalog.charges import find_billing, transfer_usd
 from hpcstack.catalog.machine import HOURS_PER_MONTH
-from hpcstack.economics.figures import compact
+from hpcstack.economics.figures import compact, gibibytes
 from hpcstack.economics.job_cluster import USABLE_MEMORY, Cluster, spec_data
 from hpcstack.economics.job_cost import BANDWIDTH, Tariff, Terms, billed, tariff
 from hpcstack.economics.predictor import Query
@@ -245,6 +245,15 @@ class Candidates:
         self.cost[refused] = self.cost_high[refused] = np.inf
         for able in self._meets.values():
             able[refused] = False
+
+    def memory_notes(self, row: int) -> list[str]:
+        if not self.record.knows_memory or self.habits.needs.memory_gib:
+            return []
+        found = self.record.memory.predict([self.queries[self.query[row]]], self.habits.needs.params)
+        allowed = f"Each node is to hold {gibibytes(found.bound[0])}"
+        if found.unknown:
+            return [f"{allowed}, to be safe. {found.unknown} --memory says what the job needs."]
+        return [f"{allowed}, the top of the predicted memory.", *found.assumptions]
 
     def option(self, row: int, limits: Limits) -> Option:
         (cluster, prices, time), at, found = self.priced[row], self.query[row], self.outlook

@@ -58,7 +58,7 @@ def recommend(
         left_out=market.left_out,
         closed_regions=market.closed,
         most_nodes=max(rows.counts),
-        needs=list(habits.sentences()),
+        needs=[*habits.sentences(), *rows.memory_notes(chosen)],
         weighed_spot=any(sale.market == "spot" for sale in market.sales),
         unlisted=sorted(habits.runs.keys() - habits.listed.keys()),
         unsold_markets=[name for name in needs.markets if all(sale.market != name for sale in market.sales)],

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hpcstack.economics.placement.options import Timing
 from hpcstack.economics.runs import Run
-from hpcstack.jobs.size import resized
+from hpcstack.economics.size_formula import resized
 
 if TYPE_CHECKING:
     from hpcstack.economics.track_record import TrackRecord
@@ -62,7 +62,7 @@ class Forecaster:
 
         only, *others = {run.size for run in record.model.runs}
         sized = (one if one.size or others else one._replace(size=only) for one in questions)
-        asked = [record.with_speed(Query(*one)) for one in sized]
+        asked = [record.speeds.fill_in(Query(*one)) for one in sized]
         found, answers = record.outlook(asked, params), {}
         for at, (question, query) in enumerate(zip(questions, asked, strict=True)):
             basis, memory = record.speeds.basis(query.instance_type), float(found.memory[at])
