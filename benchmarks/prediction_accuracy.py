@@ -1,55 +1,59 @@
-"""The predictor's error on public runs of other programs, beside a power law fitted to the same runs.
+"""The predictor's accuracy on public runs: those held back from its development, and those that shaped it.
 
-Usage: python benchmarks/prediction_accuracy.py FOLDER    (docs/predict.md names its files)
+Usage: python benchmarks/prediction_accuracy.py FOLDER    (docs/predictor.md names its files)
 """
 
+import re
+import statistics
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
+from prediction_scores import Split, amdahl, by_app, development_splits, grouped, mean_error, power_law, score
 
-from hpcstack.economics.predictor import Query, fit
-from hpcstack.jobs.run_files import read_runs
+from hpcstack.economics.runs import Run
+from hpcstack.jobs.run_files import read_file, read_runs
 
-SPLITS = [
-    ("relearn.csv", "three sizes for each rank -> two larger", lambda run: run.size / run.ranks <= 7000),
-    ("relearn.csv", "32-128 ranks -> 256-512", lambda run: run.ranks <= 128),
-    ("lammps_clouds.csv", "32-64 nodes -> 128-256", lambda run: run.nodes <= 64),
-    ("hpcac_heat.csv", "1-4 nodes -> 8", lambda run: run.nodes <= 4),
-]
+PI_CORES = 4
 
 
-def power_law(seen, asked):
-    types = sorted({run.instance_type for run in seen})
-    centre = np.log([(run.size, run.ranks) for run in seen]).mean(axis=0)
-
-    def design(runs):
-        return [[*np.log([r.size, r.ranks]) - centre, *(r.instance_type == t for t in types)] for r in runs]
-
-    slopes = np.linalg.lstsq(design(seen), np.log([run.seconds for run in seen]), rcond=1e-9)[0]
-    return np.exp(design(asked) @ slopes)
+def npb_logs(folder: Path) -> Iterator[Run]:
+    """Each is named PROGRAM-CLASS-RANKS, and then -NODES unless its nodes are taken to be full."""
+    for path in sorted(folder.glob("*.out")):
+        if named := re.fullmatch(r"\w\w-[A-Z]-\d+(?:-(\d+))?", path.stem):
+            layout = {"nodes": int(named[1])} if named[1] else {"ranks_per_node": PI_CORES}
+            yield from read_file(path, {"instance_type": "pi", **layout}).runs
 
 
-def main(folder: Path) -> None:
-    for name, title, is_seen in SPLITS:
-        runs, columns = read_runs(folder / name), []
-        for app in sorted({run.app for run in runs}):
-            seen = [run for run in runs if run.app == app and is_seen(run)]
-            types = {run.instance_type for run in seen}
-            asked = [
-                run for run in runs if run.app == app and not is_seen(run) and run.instance_type in types
-            ]
-            if asked:
-                found = fit(seen).predict(list(map(Query.of, asked)))
-                times = [run.seconds for run in asked]
-                columns.append([times, found.seconds, found.low, found.high, power_law(seen, asked)])
-        real, ours, low, high, usual = np.concatenate(columns, axis=1)
-        covered = ((low <= real) & (real <= high)).mean()
+def held_back_splits(folder: Path) -> Iterator[Split]:
+    relearn, heat = read_runs(folder / "relearn.csv"), read_runs(folder / "hpcac_heat.csv")
+    for name, runs, title, is_seen in (
+        ("relearn", relearn, "three sizes for each rank -> two larger", lambda r: r.size / r.ranks <= 7000),
+        ("relearn", relearn, "32-128 ranks -> 256-512", lambda run: run.ranks <= 128),
+        ("hpcac_heat", heat, "1-4 nodes -> 8", lambda run: run.nodes <= 4),
+    ):
+        yield Split(name, title, list(by_app(runs, is_seen)))
+    programs = grouped(npb_logs(folder / "logs"), lambda run: run.app)
+    ordered = [sorted(runs, key=lambda run: (run.size, run.ranks)) for runs in programs if len(runs) > 1]
+    yield Split("logs", "one NPB run -> a larger or wider one", [(runs[:-1], runs[-1:]) for runs in ordered])
+
+
+def show(heading: str, splits: Iterable[Split]) -> None:
+    print(heading)
+    rows = []
+    for split in splits:
+        ours, usual = score(split), (mean_error(amdahl, split), mean_error(power_law, split))
         print(
-            f"{name}, {title} ({len(real)} runs): mean error {abs(ours / real - 1).mean():.1%}, "
-            f"power law {abs(usual / real - 1).mean():.1%}, covered {covered:.0%}"
+            f"  {split.data_set}, {split.title}\n    {ours}; Amdahl {usual[0]:.1%}, power law {usual[1]:.1%}"
         )
+        rows.append((ours.error, ours.inside, *usual))
+    error, inside, *usual = map(statistics.fmean, zip(*rows, strict=True))
+    print(
+        f"  Mean of the splits: error {error:.1%}, inside {inside:.0%}; "
+        f"Amdahl {usual[0]:.1%}, power law {usual[1]:.1%}"
+    )
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    show("Held back", held_back_splits(Path(sys.argv[1])))
+    show("Used in development", development_splits(Path(sys.argv[1])))

@@ -36,11 +36,22 @@ def test_setups_with_as_much_work_per_node_as_a_cliff_are_widened_upward(cliff):
     assert (cliff.predict(queries).high > 11_100).all()
 
 
+def test_a_cliff_may_deepen_beyond_its_runs(cliff):
+    found = cliff.predict([on(2, 40_000)])
+    assert found.high[0] > 1.5 * found.seconds[0] > 1.5 * 11_100
+
+
 def test_setups_far_from_a_cliff_stay_narrow(cliff):
     queries = [*(on(nodes, 30_000) for nodes in range(4, 13)), on(2, 20_000)]
     found = cliff.predict(queries)
     assert found.seconds == pytest.approx(list(map(in_memory, queries)), rel=0.03)
     assert (found.high < 1.25 * found.low).all()
+
+
+def test_a_cliff_that_takes_in_most_runs_on_two_nodes_still_bounds_larger_clusters():
+    queries = [on(nodes, size) for nodes in range(2, 13, 2) for size in range(10_000, 30_001, 5000)]
+    runs = [run_of(q, in_memory(q) * (6 if q.size / q.nodes > 6500 else 1)) for q in queries]
+    assert fit(runs).predict([on(4, 60_000)]).high[0] > 0.99 * 6 * in_memory(on(2, 30_000))
 
 
 def test_one_accident_among_repeats_widens_the_top_and_leaves_the_median():

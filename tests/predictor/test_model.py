@@ -18,7 +18,7 @@ def seconds(runs, query=TARGET):
     return fit(runs).predict([query]).seconds[0]
 
 
-@pytest.mark.parametrize(("overhead", "exponent"), [(0.5, 1), (20, 1), (0.5, 1.5)])
+@pytest.mark.parametrize(("overhead", "exponent"), [(0.5, 1), (20, 1), (0.5, 1.5), (0.5, 2)])
 def test_a_run_twenty_times_larger_is_foreseen(overhead, exponent):
     time = partial(solver, overhead=overhead, exponent=exponent)
     found = fit(runs_of(grid(), time)).predict([TARGET])

@@ -11,7 +11,8 @@ LAYOUT_WEIGHT = 1 / 3
 OTHER_TYPE_DISTANCE = 0.5
 CORROBORATION = 0.25
 """The share of a doubted run's neighbours that must depart the same way for it to be no accident."""
-_FALL_OFF = 3
+_ROUNDING = 1e-9
+FALL_OFF = 3
 """The power of the squared distance that a neighbour's weight falls with."""
 
 
@@ -40,6 +41,20 @@ class DoubtedRuns:
             [_quantile(side, shares, level) for side, level in zip(sides, QUANTILES, strict=True)]
         )
 
+    def least_high(self, points: Points) -> Array:
+        """The longest time of a trusted setup on like nodes, with no more of them and no more work on each.
+
+        The fit may have put a cliff down to the node count, where the work per node is to blame.
+        """
+        known = self._setups.points
+        smaller = np.ones((len(points.size), len(known.size)), dtype=bool)
+        for name in ("machine", "fabric", "threads", "density"):
+            smaller &= abs(getattr(points, name)[:, None] - getattr(known, name)) < _ROUNDING
+        for name in ("nodes", "size_per_node"):
+            smaller &= getattr(points, name)[:, None] > getattr(known, name) - _ROUNDING
+        smaller[:, self._rows[self._confirmed == 0]] = False
+        return np.asarray(np.where(smaller, self._setups.medians, -np.inf).max(axis=1))
+
     def _corroborated(self) -> Array:
         rows, own = np.unique(self._rows, return_inverse=True)
         weights, counts = self._weights(self._setups.points.take(rows)), self._setups.counts
@@ -66,7 +81,7 @@ class DoubtedRuns:
         other = (points.machine[:, None] != known.machine) | (points.fabric[:, None] != known.fabric)
         other |= points.threads[:, None] != known.threads
         squared += OTHER_TYPE_DISTANCE**2 * (other & (points.machine != UNMEASURED)[:, None])
-        return (squared + 1e-9) ** -_FALL_OFF
+        return (squared + _ROUNDING) ** -FALL_OFF
 
 
 def _quantile(values: Array, shares: Array, level: float) -> Array:
@@ -81,7 +96,7 @@ def hold_measurements(quantiles: Array, setups: Setups, rows: Indices) -> Array:
     low, median, high = quantiles
     least, most = (end[rows] for end in setups.middle_range(QUANTILES[0]))
     # With a margin, or rounding could leave a run just outside.
-    least, most = np.where(rows < 0, median, least - 1e-9), np.where(rows < 0, median, most + 1e-9)
+    least, most = np.where(rows < 0, median, least - _ROUNDING), np.where(rows < 0, median, most + _ROUNDING)
     lower, upper = (end[rows] for end in setups.middle_range(0.25))
     median = np.where((rows >= 0) & (setups.counts[rows] > 1), median.clip(lower, upper), median)
     return np.array([np.minimum(low, least), median, np.maximum(high, most)])

@@ -127,11 +127,17 @@ class Model:
         above = variance + slowdown + (shares * growth_error).sum(axis=0) ** 2
         below = BELOW**2 * variance + speedup_variance(points, measured)[index] + terms.NOISE**2
         quantiles = np.array([median - _Z * np.sqrt(below), median, median + _Z * np.sqrt(above)])
-        quantiles += np.concatenate(list(map(self._doubted.shifts, batches)), axis=1)[:, index]
+
+        reach = reach_of(points, measured)
+        shifts = np.concatenate(list(map(self._doubted.shifts, batches)), axis=1)
+        # A cliff that has begun may deepen with the work per node, by up to as much again.
+        shifts[-1] += shifts[1].clip(0) * np.log(reach.load).clip(max=1)
+        quantiles += shifts[:, index]
+        least_high = np.concatenate(list(map(self._doubted.least_high, batches)))[index]
+        quantiles[-1] = np.where(setups < 0, np.maximum(quantiles[-1], least_high), quantiles[-1])
         quantiles = hold_measurements(quantiles, self._setups, setups)
 
         low, seconds, high = np.exp(quantiles.clip(-LOG_LIMIT, LOG_LIMIT))
-        reach = reach_of(points, measured)
         return Forecast(
             *(seconds, low, high, shares[COMMUNICATION]),
             size_reach=reach.size[index],

@@ -173,7 +173,7 @@ def _coefficient_variances(fitted: Regression, mean: Array, prior: Array) -> Arr
     departures[GROWTH] = max(departures[GROWTH], 0)
     determined = 1 - np.diag(fitted.params_cov) / fitted.variances.coefficients
     most = MOST_LOOSENED**2 * prior
-    most[GROWTH] = np.inf
+    most[GROWTH] = UNKNOWN_GROWTH_SD**2
     return np.asarray(((departures**2 + prior) / (determined + 1)).clip(prior, most))
 
 
