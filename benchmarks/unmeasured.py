@@ -41,7 +41,11 @@ def lammps(folder: Path) -> list[Run]:
 
 
 def score(title: str, runs: list[Run], split: Split, scores: Scores) -> None:
-    results: dict[str, list[tuple[float, bool, float]]] = {"equal ranks": [], "hardware": [], "scores": []}
+    results: dict[str, list[tuple[float, bool, float, bool]]] = {
+        "equal ranks": [],
+        "hardware": [],
+        "scores": [],
+    }
     for app in sorted({run.app for run in runs}):
         own = [run for run in runs if run.app == app]
         for seen in split(sorted({run.instance_type for run in own})):
@@ -58,13 +62,16 @@ def score(title: str, runs: list[Run], split: Split, scores: Scores) -> None:
                     ]
                 got = model.predict(queries)
                 inside = (got.low <= actual) & (actual <= got.high)
-                some += zip(abs(got.seconds / actual - 1), inside, got.high / got.low, strict=True)
+                some += zip(
+                    abs(got.seconds / actual - 1), inside, got.high / got.low, actual > got.high, strict=True
+                )
     print(f"{title} ({len(some):,} predictions)")
     for basis, some in results.items():
-        error, inside, width = np.array(some).T
+        error, inside, width, above = np.array(some).T
         print(
             f"  {basis:12} mean error {error.mean():6.1%}  median {np.median(error):6.1%}"
-            f"  90% intervals hold {inside.mean():4.0%}, median high/low {np.median(width):.2f}",
+            f"  90% intervals hold {inside.mean():4.0%}, {above.mean():3.0%} are above, "
+            f"median high/low {np.median(width):.2f}",
             flush=True,
         )
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from statistics import median
 
 from hpcstack.catalog.machine import MachineType
-from hpcstack.catalog.table import Table, load_table
+from hpcstack.catalog.table import Table
 
 STALE_DAYS = 180
 FREAK_FACTOR = 2
@@ -13,14 +13,13 @@ FREAK_FACTOR = 2
 _LEAST_PEERS = 3
 
 
-def spot_doubt(provider: str, machine: MachineType, region: str) -> str | None:
+def spot_doubt(table: Table, machine: MachineType, region: str) -> str | None:
     """Why the listed spot price is stale or a freak. None if it is neither, or if there is none."""
     price = machine.spot_prices.get(region)
     if not price:
         return None
     if not price.as_of:
         return "an undated spot price"
-    table = load_table(provider)
     if table.as_of and (_day(table.as_of) - _day(price.as_of)).days > STALE_DAYS:
         return f"a spot price from {price.as_of}"
     if usual := usual_share_of_freak(table, machine, region):

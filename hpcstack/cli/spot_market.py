@@ -131,15 +131,15 @@ class Market:
             )
         provider, machine = self._machine()
         if provider and machine:
-            if self.region not in (regions := load_table(provider).regions):
+            if self.region not in (table := load_table(provider)).regions:
                 message = f"The catalog knows no region {self.region} on {provider}."
-                raise HpcstackError(message, suggest(self.region, regions))
+                raise HpcstackError(message, suggest(self.region, table.regions))
             if not machine.spot:
                 raise HpcstackError(f"{machine.name} has no spot market.")
             price = quote(Offer(provider, self.region, machine.name, market))
             # For want of a spot price the catalog gives the on-demand one, which would mislead here.
             if price and not price.guessed and not (price.estimate or "").startswith("the on-demand price"):
-                odd = market == "spot" and not price.imported and spot_doubt(provider, machine, self.region)
+                odd = market == "spot" and not price.imported and spot_doubt(table, machine, self.region)
                 doubt = f"{odd}; check it" if odd else price.estimate or f"as of {price.as_of}"
                 self.notes.append(f"The {market} price, ${price.hourly_usd:g}, is the catalog's ({doubt}).")
                 return price.hourly_usd

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from hpcstack.catalog import find_type, spot_doubt
+from hpcstack.catalog import find_type, load_table, spot_doubt
 from hpcstack.catalog.charges import Charge, find_charge
 from hpcstack.catalog.imported import Offer
 from hpcstack.catalog.machine import HOURS_PER_MONTH
@@ -227,7 +227,7 @@ def _nodes(spec: Spec, name: str, machine: Machine, count: int, choices: Sequenc
         return replace(item, note=note)
     note = "Your imported price." if found.imported else None
     if facts and market == "spot" and not found.imported and not found.estimate:
-        doubt = spot_doubt(spec.provider.name, facts, spec.provider.region or "")
+        doubt = spot_doubt(load_table(spec.provider.name), facts, spec.provider.region or "")
         note = doubt and f"This is {doubt}."
     return replace(
         item,

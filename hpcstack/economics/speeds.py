@@ -32,6 +32,7 @@ _SLOPE = 0.3  # The app may gain more or less from a faster core than the benchm
 _TRUST = 0.4  # It may follow the scores or the hardware, where they disagree.
 _CORES = 0.07  # Per root of the log of cores: a larger machine has less memory bandwidth for each core.
 _THREADS = 0.12
+_CLOUD = 0.25  # Each has its own network, hypervisor and software stack.
 _UNKNOWN = 0.35
 _OWN = 0.06
 
@@ -46,6 +47,7 @@ class _Traits(NamedTuple):
     shares_cores: bool
     unknown: str | None
     """Where the cores or the speed had to be assumed: a name for the types that err alike."""
+    cloud: str | None
 
 
 def catalog_type(name: str) -> MachineType | None:
@@ -161,8 +163,9 @@ class Speeds:
         unknown = None
         if basis == "guess" or (basis == "hardware" and not listed):
             unknown = listed.family if listed else processor.name if processor else name
+        cloud = next((table.provider for table in self._tables if name in table.lines), None)
         nominal = core + min(0.0, math.log(cores / cpus))
-        return _Traits(nominal, dissent, processor, math.log(max(cores, 1)), cpus > cores, unknown)
+        return _Traits(nominal, dissent, processor, math.log(max(cores, 1)), cpus > cores, unknown, cloud)
 
     def _alike(self, traits: _Traits) -> list[float]:
         return [self._covariance(traits, anchor) for anchor in self._anchors]
@@ -175,6 +178,7 @@ class Speeds:
             + _SLOPE**2 * (a.nominal - self._centre) * (b.nominal - self._centre)
             + _TRUST**2 * a.dissent * b.dissent
             + _CORES**2 * min(a.log_cores, b.log_cores)
+            + _CLOUD**2 * (a.cloud == b.cloud)
             + _THREADS**2 * (a.shares_cores == b.shares_cores)
             + _UNKNOWN**2 * (a.unknown is not None and a.unknown == b.unknown)
         )

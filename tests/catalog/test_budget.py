@@ -69,7 +69,7 @@ def test_a_freak_spot_price_counts_at_the_usual_discount():
     machine = next(
         one
         for one in load_table("aws").types()
-        if spot_doubt("aws", one, "us-east-1")
+        if spot_doubt(load_table("aws"), one, "us-east-1")
         and one.spot_prices["us-east-1"].usd < one.prices["us-east-1"].usd / 8
     )
     priced = estimate(spec(pool={"instance_type": machine.name, "market": "spot"}))

@@ -232,9 +232,9 @@ def test_vultrs_hours_add_up_to_the_month_at_672(tmp_path):
 )
 def test_a_stale_or_freak_spot_price_is_doubted(price, said):
     machine = replace(find_type("aws", "c6i.large"), spot_prices={"us-east-1": price})
-    doubt = spot_doubt("aws", machine, "us-east-1")
+    doubt = spot_doubt(load_table("aws"), machine, "us-east-1")
     assert doubt.startswith(said) if said else doubt is None
-    assert spot_doubt("aws", machine, "us-east-2") is None
+    assert spot_doubt(load_table("aws"), machine, "us-east-2") is None
 
 
 def test_a_size_without_a_spot_price_gets_its_familys_discount():

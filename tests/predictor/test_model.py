@@ -109,6 +109,14 @@ def test_the_interval_widens_with_the_reach():
     assert (np.diff(found.high / found.low) > 0).all()
 
 
+def test_a_slowdown_under_weak_scaling_may_end_where_the_runs_do():
+    slowness = {1: 1, 2: 1.3, 4: 1.8}
+    queries = [Query("slow", n, 32 * n, n * load) for n in slowness for load in (5000, 7000, 9000)]
+    model = fit(runs_of(queries, lambda query: query.size / query.nodes / 200 * slowness[query.nodes]))
+    found = model.predict([Query("slow", 16, 512, 16 * 7000)])
+    assert found.low[0] < 1.1 * 35 * 1.8 < found.seconds[0]
+
+
 def test_failed_runs_teach_nothing():
     runs, failed = runs_of(grid()), [run_of(TARGET, 1, outcome="failed")]
     assert seconds(runs + failed) == seconds(runs)

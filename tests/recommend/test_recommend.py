@@ -58,7 +58,7 @@ def test_the_search_finds_what_pricing_every_cluster_finds():
         machine = find_type("aws", name)
         found = solver().outlook([Query(name, n, n * ranks, SIZE) for n in range(1, 9)])
         for market, region, nodes in product(("on-demand", "spot"), regions, range(1, 9)):
-            if market == "on-demand" or not spot_doubt("aws", machine, region):
+            if market == "on-demand" or not spot_doubt(load_table("aws"), machine, region):
                 prices = tariff(Spec.model_validate(spec_data(Cluster("aws", region, name, nodes, market))))
                 times = prices.times(*(one[nodes - 1] for one in (found.seconds, found.low, found.high)))
                 usd, _, high_usd = prices.bill(times)

@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcstack.economics.placement.model import NEVER, Batch, Option, Plan, Slot, Task
-from hpcstack.economics.placement.search import EFFORT, place
+from hpcstack.economics.placement.relaxation import relax
+from hpcstack.economics.placement.search import place, place_again
 from hpcstack.economics.placement.sequence import in_order, predecessors
 from hpcstack.economics.spot.risk import MOST_MISSES, Array, even_scores
 
 _RUNS = 4000
-_TIGHTENINGS = 5
+_TIGHTENINGS = 3
 
 
 class Risk(NamedTuple):
@@ -30,17 +31,20 @@ class Risk(NamedTuple):
 
 def place_surely(batch: Batch) -> tuple[Plan, dict[int, Risk]]:
     """A job that is held up too often gets an earlier end, and at last loses that way of running."""
-    rounds = 0
-    while True:
-        plan = place(batch, EFFORT if rounds <= _TIGHTENINGS else 0)
-        found, rounds = risks(plan), rounds + 1
-        if not any(risk.held_up for risk in found.values()):
-            return plan, found
+    plan, rounds = place(batch), 0
+    found = risks(plan)
+    while any(risk.held_up for risk in found.values()):
+        rounds += 1
         tasks = list(batch.tasks)
         for at, risk in found.items():
             if risk.held_up or (risk.margin and rounds <= _TIGHTENINGS):
                 tasks[at] = _tightened(tasks[at], plan.slots[at], risk, rounds > _TIGHTENINGS)
         batch = replace(batch, tasks=tasks)
+        plan = place(batch) if rounds <= _TIGHTENINGS else place_again(batch, [*plan.slots.values()])
+        found = risks(plan)
+    if rounds > _TIGHTENINGS:
+        plan = replace(plan, bound=relax(batch, plan.slots, plan.promises).bound)
+    return plan, found
 
 
 def _tightened(task: Task, slot: Slot, risk: Risk, give_up: bool) -> Task:

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hpcstack.economics.placement.board import Board
@@ -58,6 +58,17 @@ def place(batch: Batch, effort: int = EFFORT) -> Plan:
     if set(best.slots) != solved:
         relaxed = relax(batch, best.slots, search.promises)
     return Plan(batch, best.slots, search.promises, relaxed.bound)
+
+
+def place_again(batch: Batch, earlier: Sequence[Slot]) -> Plan:
+    """In the order and the ways of `earlier` slots, as far as the batch still allows. It has no bound."""
+    search, wishes = _Search(batch), {}
+    for slot in earlier:
+        for one in batch.tasks[slot.task].options:
+            if (one.site, one.fixed) == (slot.option.site, slot.option.fixed):
+                wishes[slot.task] = one
+    order = [*dict.fromkeys([*wishes, *range(len(batch.tasks))])]
+    return Plan(batch, search.attempt(order, wishes).slots, search.promises, 0)
 
 
 def _best(attempts: Iterable[_Attempt]) -> _Attempt:

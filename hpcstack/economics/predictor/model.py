@@ -19,7 +19,13 @@ from hpcstack.economics.predictor.points import (
     in_order,
     spread_out,
 )
-from hpcstack.economics.predictor.reach import LOG_LIMIT, reach_of, slowdown_variances, speedup_variance
+from hpcstack.economics.predictor.reach import (
+    LOG_LIMIT,
+    reach_of,
+    slowdown_variances,
+    speedup_variance,
+    weak_scaled_back,
+)
 from hpcstack.economics.predictor.regression import FAST_OUTLIER, regress
 from hpcstack.economics.predictor.setups import Setups
 from hpcstack.economics.predictor.terms import COMMUNICATION, COMPUTE, GROUPS, GROWTH, SPEED
@@ -117,7 +123,9 @@ class Model:
         unmeasured = points.machine[index] == UNMEASURED
         logs[COMPUTE] -= np.log([query.speed for query in queries]) * unmeasured
         given = np.square([query.speed_sd for query in queries]) * unmeasured
-        covariance[COMPUTE, COMPUTE] += (given > 0) * (given - self._fit.variances.effects[SPEED])
+        # What is not known of a type is not known of its network either.
+        covariance[COMPUTE:, COMPUTE:] += given
+        covariance[COMPUTE, COMPUTE] -= (given > 0) * self._fit.variances.effects[SPEED]
 
         median, shares = terms.shares_of(logs, terms.presence(points)[:, index])
         setups = self._setups.find(points)[index]
@@ -127,6 +135,8 @@ class Model:
         above = variance + slowdown + (shares * growth_error).sum(axis=0) ** 2
         below = BELOW**2 * variance + speedup_variance(points, measured)[index] + terms.NOISE**2
         quantiles = np.array([median - _Z * np.sqrt(below), median, median + _Z * np.sqrt(above)])
+
+        quantiles[0] = np.minimum(quantiles[0], self._if_level(points)[index])
 
         reach = reach_of(points, measured)
         shifts = np.concatenate(list(map(self._doubted.shifts, batches)), axis=1)
@@ -145,6 +155,15 @@ class Model:
             load_reach=reach.load[index],
             measured=~unmeasured,
         )
+
+    def _if_level(self, points: Points) -> Array:
+        """The logarithm of the time, should a slowdown under weak scaling end where the runs do."""
+        rows, back = weak_scaled_back(points, self._setups.points)
+        level = np.full(len(points.size), np.inf)
+        for some in np.array_split(np.flatnonzero(back.machine != UNMEASURED), 1 + len(rows) // _BATCH):
+            edge = back.take(some)
+            level[rows[some]] = terms.shares_of(self._fit.posterior(edge).mean, terms.presence(edge))[0]
+        return level
 
     def covariance(self, queries: Sequence[Query]) -> Array:
         """Of the logarithms of the times that runs of these queries would take, on the slow side."""

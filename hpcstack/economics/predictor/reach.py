@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcstack.economics.predictor.points import Array, Points
+from hpcstack.economics.predictor.points import Array, Indices, Points
 from hpcstack.economics.predictor.terms import REFERENCE_CORES
 
 SLOWDOWN_SD = 0.2
@@ -52,6 +52,16 @@ def slowdown_variances(asked: Points, measured: Points, typical_cores: float) ->
 
 def speedup_variance(asked: Points, measured: Points) -> Array:
     return SPEEDUP_SD**2 * _wider(asked, measured)
+
+
+def weak_scaled_back(asked: Points, measured: Points) -> tuple[Indices, Points]:
+    """The points that add cores and size together, and each on the most cores that have run, as full."""
+    beyond, widest = _above(asked.cores, measured.cores), measured.cores == measured.cores.max()
+    as_full = asked.size_per_core > measured.size_per_core[widest].min() - 0.01
+    rows = np.flatnonzero((beyond > 0) & as_full & (asked.size > measured.size.max()))
+    some, back = asked.take(rows), beyond[rows]
+    fewer = np.minimum(back, _above(some.nodes, measured.nodes))
+    return rows, some._replace(size=some.size - back, cores=some.cores - back, nodes=some.nodes - fewer)
 
 
 def _wider(asked: Points, measured: Points) -> Array:

@@ -11,7 +11,6 @@ from hpcstack.catalog.imported import Offer, imported_prices
 from hpcstack.catalog.quotes import quote
 from hpcstack.economics.job_cluster import Cluster, spec_data
 from hpcstack.economics.job_cost import Terms
-from hpcstack.economics.pricing import estimate
 from hpcstack.economics.recommender.needs import Fit, Habits, Needs, matches
 from hpcstack.economics.speeds import Speeds
 from hpcstack.economics.spot.reclaims import Reclaims
@@ -19,7 +18,7 @@ from hpcstack.errors import HpcstackError
 from hpcstack.providers import get_provider
 from hpcstack.providers.machine_rules import check_machines
 from hpcstack.providers.rules import check_capabilities
-from hpcstack.spec.models import HEAD, Spec
+from hpcstack.spec.models import Spec
 from hpcstack.spec.problems import Problem, nearest
 from hpcstack.spec.values import shown
 
@@ -98,7 +97,7 @@ def find_sales(habits: Habits, speeds: Speeds, terms: Terms, base: Spec | None, 
                 prices = _prices(name, machine, market, imported, heads, wanted)
                 found.offers[machine.name] += len(prices)
                 sale = Sale(name, "", machine, market, Price(0, None), fit, Price(0, None), None, None)
-                found.sales += _cheapest(sale, prices, imported, heads, terms, home)
+                found.sales += _cheapest(table, sale, prices, imported, heads, terms, home)
             if not found.offers[machine.name]:
                 found.left_out["no known price in these regions and markets"] += 1
     return found
@@ -158,11 +157,11 @@ def _heads(
         )
         cluster = Cluster(provider, region, other or starter["head"], 0, head=other)
         spec = Spec.model_validate(spec_data(cluster, base, pool))
-        head = next(item for item in estimate(spec).items if (item.kind, item.name) == ("node", HEAD))
+        head = quote(Offer(provider, region, spec.head.instance_type or "", "on-demand"))
         problem = refusal(spec)
-        if problem or head.hourly_usd is None or (head.guessed and region != home):
+        if problem or not head or (head.guessed and region != home):
             found.closed[region] = (
-                problem.message if problem else f"The head, {head.what}, has no known price."
+                problem.message if problem else f"The head, {spec.head.instance_type}, has no known price."
             )
         else:
             heads[region] = Price(head.hourly_usd, head.as_of, head.monthly_usd)
@@ -192,6 +191,7 @@ def _stand_ins(name: str, table: Table) -> list[MachineType]:
 
 
 def _cheapest(
+    table: Table,
     sale: Sale,
     prices: Mapping[str, Price],
     imported: Mapping[str, Price],
@@ -217,7 +217,7 @@ def _cheapest(
         ]
         if any(not one.doubt for one in rivals):
             continue
-        doubt = spot_doubt(sale.provider, sale.machine, at) if spot and at not in imported else None
+        doubt = spot_doubt(table, sale.machine, at) if spot and at not in imported else None
         if not (doubt and rivals):
             kept.append(
                 sale._replace(region=at, price=prices[at], head=heads[at], reclaims=reclaims, doubt=doubt)

@@ -68,13 +68,13 @@ def recommend(
 class Search:
     def __init__(self, rows: Candidates, limits: Limits) -> None:
         self.rows, self.limits = rows, limits
-        tiers = [
-            tier
-            for tier in np.unique(rows.guess).tolist()
-            if self._least(lambda at: rows.cost[at], lambda: rows.guess == tier) is not None  # noqa: B023
-        ]
+        tiers = [tier for tier in np.unique(rows.guess).tolist() if self._any_valid(rows.guess == tier)]
         self.tiers = [tier for tier in tiers if tier < DOUBTFUL_PRICE] or tiers
         """The kinds of guess that may be the answer. A doubtful price may only where there is no other."""
+
+    def _any_valid(self, among: Mask) -> bool:
+        """The slowest has few nodes, and so is the likeliest to pass the rules."""
+        return self._least(lambda at: -self.rows.seconds[at], lambda: among) is not None
 
     def option(self, row: int | None) -> Option | None:
         return None if row is None else self.rows.option(row, self.limits)

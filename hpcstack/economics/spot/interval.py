@@ -38,7 +38,7 @@ class Restarts:
     seconds: float = RESTART_SECONDS
 
     def intervals(self, seconds: ArrayLike, rate: ArrayLike) -> NDArray[np.float64]:
-        """For jobs of these lengths and interruptions a second. CENTURY for one that writes no checkpoints."""
+        """For jobs of these lengths and interruptions a second. CENTURY stands for no checkpoints."""
         if not self.checkpoint:
             return np.full(np.shape(seconds), float(CENTURY))
         if self.interval:
