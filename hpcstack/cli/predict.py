@@ -66,6 +66,7 @@ def predict(
 
     from hpcstack.cli import predict_output
     from hpcstack.cli.wanted_runs import wanted_runs
+    from hpcstack.economics.gpus import with_gpus
     from hpcstack.economics.job_cost import STARTUP_SECONDS, Terms
     from hpcstack.economics.prediction import Predictor
     from hpcstack.economics.predictor import Query, backtest, fit
@@ -83,6 +84,7 @@ def predict(
         return
 
     runs, job, size = workload(job_file, app, param, size, known)
+    runs = [*with_gpus(runs, job.gpus_per_node if job else 0)]
     model = fit(runs)
     if model.sized and size is None:
         hint = "Add `size:` to the job file, or give --size." if job else "Give it with --size."

@@ -219,13 +219,13 @@ def recommend(
     startup = STARTUP_SECONDS if startup is None else startup
     terms = terms_for(job, Terms(startup, utilisation or 1, node_mtbi, Restarts(checkpoint)), runs)
     pool = job.pools[0] if job and job.pools else None
-    record = TrackRecord(runs, job.size if job else None)
+    record = TrackRecord(runs, job.size if job else None, needs.gpus or 0)
     found = recommender.recommend(record, size, needs, limits, terms, base, pool)
     trial = None
     if found.trial:
         words = [str(job_file or "JOB"), *(word for one in param or () for word in ("-p", one))]
         asked = _asked_again(context, found.trial.cluster, base)
-        trial = plan_trial(found.trial, job, words, asked, trial_out)
+        trial = plan_trial(found.trial, job, words, asked, trial_out, runs_file)
     if not as_json:
         print_recommendation(found, trial, size, limits, terms)
     write = partial(_write, base=base, folder=file.parent, pool=pool, allow=allow or [], project=project)
@@ -282,6 +282,7 @@ def _write(
     project: str | None,
     trial_ttl: int | None = None,
 ) -> None:
+    from hpcstack.economics.figures import money
     from hpcstack.economics.pricing import check_budget, estimate
     from hpcstack.economics.recommender.winner import left_behind, spec_file
     from hpcstack.files import write_atomically
@@ -296,4 +297,6 @@ def _write(
         check_budget(loaded.value, estimate(loaded.value))
     except HpcstackError as error:
         typer.echo(f"`plan` and `apply` will refuse it. {error.message} {error.hint}", err=True)
+    hourly = money(estimate(loaded.value).known_hourly_usd)
     typer.echo(f"Wrote {out}. Next: hpcstack apply -f {out}", err=True)
+    typer.echo(f"It then bills {hourly} an hour with no job, until: hpcstack destroy -f {out}", err=True)

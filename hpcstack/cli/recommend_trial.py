@@ -37,13 +37,18 @@ class Trial:
 
 
 def plan_trial(
-    option: Option, job: Job | None, job_words: Sequence[str], asked: Sequence[str], spec: Path | None
+    option: Option,
+    job: Job | None,
+    job_words: Sequence[str],
+    asked: Sequence[str],
+    spec: Path | None,
+    runs_file: Path | None,
 ) -> Trial:
     """`job_words` name the job to `run`. `asked` writes the trial's spec, unless that is `spec`."""
     cluster = option.cluster
     if option.price_doubt:
         update = ["hpcstack", "catalog", "update", "--provider", cluster.provider, "--region", cluster.region]
-        return Trial(option, [update], 0, "Fetching today's price is free")
+        return Trial(option, [update], 0, "Fetching today's price is free. Do that, and ask again")
     path = spec or next(path for n in range(1, 10**6) if not (path := Path(f"trial-{n}.yaml")).exists())
     there = ["-f", str(path)]
     small = wants_profile(job, option.basis, option.high)
@@ -56,4 +61,7 @@ def plan_trial(
         what = f"One run there costs at most {money(usd)}"
     commands = [["apply", *there], [*work, *there], ["destroy", *there, *["--allow-data-loss"] * small]]
     commands = [*([] if spec else [[*asked, "--trial", str(path)]]), *commands]
+    # A trial's runs go to the store, so the others must be there too.
+    commands = [*([["runs", "import", str(runs_file)]] if runs_file else []), *commands]
+    what += f". Do that, and ask again{' without --runs' if runs_file else ''}"
     return Trial(option, [["hpcstack", *words] for words in commands], usd, what, seconds)

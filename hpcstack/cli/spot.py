@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from operator import attrgetter
 from typing import Annotated, Any, Literal
 
@@ -102,6 +102,9 @@ def advise(
     on_demand = on_demand or market.listed("on-demand", "--on-demand")
     prices: list[History | float] = [*market.histories] or [price or market.listed("spot", "--price")]
     found = advice.advise(work, prices, on_demand, reclaims, deadline or 2 * time, max_price or ())
+    if found.best and market.price_doubt:
+        doubt = f"That rests on {market.price_doubt}: check today's, and give it with --price."
+        found = replace(found, reason=f"{found.reason} {doubt}")
     full = advice.on_demand_usd(work, on_demand)
     notes = [*market.notes, *([] if checkpoint else [_NO_CHECKPOINTS]), _NODES_ONLY]
     if found.best and found.best.availability < 0.95:

@@ -84,6 +84,7 @@ class Market:
     region: str | None
     zone: str | None
     notes: list[str]
+    price_doubt: str | None = None
 
     @classmethod
     def read(
@@ -103,7 +104,9 @@ class Market:
         elif file:
             changes = read_history(file)
         if not changes:
-            return cls([], instance_type, region, zone, [NO_AUCTION])
+            market = cls([], instance_type, region, zone, [])
+            market.notes += [NO_AUCTION] if market._machine()[0] in (None, "aws") else []
+            return market
         found = histories(changes, instance_type, zone, region)
         first, last = (datetime.fromtimestamp(found[0].times[end], UTC).date() for end in (0, -1))
         notes = [f"The history runs from {first} to {last}.", NO_AUCTION]
@@ -140,7 +143,8 @@ class Market:
             # For want of a spot price the catalog gives the on-demand one, which would mislead here.
             if price and not price.guessed and not (price.estimate or "").startswith("the on-demand price"):
                 odd = market == "spot" and not price.imported and spot_doubt(table, machine, self.region)
-                doubt = f"{odd}; check it" if odd else price.estimate or f"as of {price.as_of}"
+                self.price_doubt = odd or self.price_doubt
+                doubt = price.estimate or f"as of {price.as_of}"
                 self.notes.append(f"The {market} price, ${price.hourly_usd:g}, is the catalog's ({doubt}).")
                 return price.hourly_usd
         message = f"The catalog has no {market} price for {self.instance_type} in {self.region}."

@@ -1,11 +1,32 @@
 """Whether a job computes on GPUs, and on which types its runs can then speak for it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from hpcstack.economics.runs import Run
 from hpcstack.economics.speeds import catalog_type
+
+# These have a slice of one GPU, which the catalog counts as a whole.
+_SLICED = re.compile(
+    r"Standard_N(V(6|12|18)|C(8|16))ads_A10_v\d|gr?6f\..*|g4-standard-(6|12|24)|vcg-a16-.*-[248]vram|vcg-a40-.*"
+)
+
+
+def gpus_of(run: Run) -> int:
+    """On each node. A job that asked for none may still have used those that its nodes had."""
+    machine = catalog_type(run.instance_type)
+    return run.gpus_per_node or (machine.gpus if machine else 0)
+
+
+def with_gpus(runs: Sequence[Run], asked: int) -> Sequence[Run]:
+    """A job that asks for GPUs had them in its runs, if neither these nor their types say anything of any."""
+    if not asked or any(map(gpus_of, runs)):
+        return runs
+    return [
+        run.model_copy(update={"gpus_per_node": asked}) if run.gpus_per_node is None else run for run in runs
+    ]
 
 
 @dataclass(frozen=True)
@@ -41,6 +62,8 @@ class GpuUse:
         ran_on = " or ".join(sorted(self.models))
         if not machine.gpus:
             return f"The job runs on GPUs{f' ({ran_on})' if ran_on else ''}, and {instance_type} has none."
+        if _SLICED.fullmatch(instance_type):
+            return f"The job runs on whole GPUs, and {instance_type} has a slice of one."
         if self.models and machine.gpu_model not in self.models:
             return (
                 f"The job ran on {ran_on}, which says nothing of the {machine.gpu_model} in {instance_type}."

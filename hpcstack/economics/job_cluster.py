@@ -26,9 +26,10 @@ class Cluster:
 
 
 def spec_data(cluster: Cluster, base: Spec | None = None, pool: str | None = None) -> dict[str, Any]:
-    """As a spec file has it. `state` and `modules` never move: they belong to the cluster of `base`."""
+    """As a spec has it. `state` and `modules` belong to the cluster of `base`, and `head.watch` needs that state."""
     provider = get_provider(cluster.provider)
     own = base.model_dump(mode="json", exclude_unset=True, exclude={"state", "modules"}) if base else {}
+    own.get("head", {}).pop("watch", None)
     pool = pool or next(iter(own.get("pools", ["compute"])))
     old_pool = own.get("pools", {}).get(pool, {})
     if not base or base.provider.name != cluster.provider:

@@ -10,6 +10,7 @@ from hpcstack.economics.job_cluster import tariff_for
 from hpcstack.economics.job_cost import Tariff, Terms, tariff
 from hpcstack.economics.predictor import Model, Query
 from hpcstack.economics.predictor.memory import Memory, NodeMemory
+from hpcstack.economics.predictor.timeouts import heed_timeouts
 from hpcstack.economics.runs import Run, type_name
 from hpcstack.economics.speeds import Basis, Speeds, catalog_type
 from hpcstack.economics.track_record import within_reach
@@ -40,10 +41,13 @@ class Prediction:
     memory_limit: float | None
     """Bytes that the job has on each node."""
     time_limit: float | None
+    timed_out: bool
 
     def warnings(self) -> Iterator[str]:
         if too_little := self.node_memory.warning(self.memory_limit):
             yield too_little
+        if self.timed_out:
+            yield "A run that was no larger reached its time limit, so this time is only the least to expect."
         if self.time_limit and self.high > self.time_limit:
             likely = "will probably" if self.seconds > self.time_limit else "may"
             yield f"It {likely} be ended by its time_limit of {duration(self.time_limit)}."
@@ -91,7 +95,8 @@ class Predictor:
         """`runs` are the app's, failed ones too. The rest is the job's own, with its `size` as `formula`."""
         speeds = cache(lambda: Speeds(model.runs, model.speeds))
         asked = [one if one.instance_type in model.speeds else speeds().fill_in(one) for one in queries]
-        found = within_reach(model, asked)
+        found, timed_out = heed_timeouts(within_reach(model, asked), runs, asked)
+        attached = {run.instance_type for run in runs if run.gpus_per_node}
         memory, predictions = Memory(runs, formula).predict(asked, params), []
         for place, query in enumerate(asked):
             name, machine = query.instance_type, self._machine(query.instance_type)
@@ -103,7 +108,11 @@ class Predictor:
                     **{figure: float(getattr(found, figure)[place]) for figure in _FIGURES},
                     node_memory=memory.at(place),
                     basis="measured" if name in model.speeds else speeds().basis(name),
-                    tariff=self._tariff(name, query.nodes),
+                    # The catalog has no price for GPUs that are added to a type.
+                    tariff=None
+                    if name in attached and machine and not machine.gpus
+                    else self._tariff(name, query.nodes),
+                    timed_out=bool(timed_out[place]),
                     memory_limit=min(limits, default=None),
                     time_limit=time_limit,
                 )

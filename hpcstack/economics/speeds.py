@@ -8,6 +8,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ _CORES = 0.07  # Per root of the log of cores: a larger machine has less memory 
 _THREADS = 0.12
 _CLOUD = 0.25  # Each has its own network, hypervisor and software stack.
 _UNKNOWN = 0.35
+_UNKNOWN_GPU = 0.8
 _OWN = 0.06
 
 
@@ -70,11 +72,12 @@ class Speeds:
         self._measured = measured
         self._tables = list(map(load_table, providers()))
         self._by_gpu: dict[str, list[float]] = defaultdict(list)
-        for name, speed in measured.items():
-            if model := self._gpu_model(name):
-                self._by_gpu[model].append(speed)
+        attached = {run.instance_type for run in runs if run.gpus_per_node}
+        on_gpus = {name for name in measured if self._gpu_model(name) or name in attached}
+        for name in sorted(on_gpus):
+            self._by_gpu[self._gpu_model(name) or ""].append(measured[name])
         # A GPU's speed says nothing of a processor's.
-        measured = {name: speed for name, speed in measured.items() if not self._gpu_model(name)} or measured
+        measured = {name: speed for name, speed in measured.items() if name not in on_gpus} or measured
         self._most_cpus = {name: max(cpus) for name, cpus in used.items()}
         self._scored = self._core_speeds(imported_scores() if scores is None else scores)
         self._anchors = [self._traits(name, statistics.median(used[name])) for name in measured]
@@ -93,8 +96,10 @@ class Speeds:
         """One rank's speed with so many CPUs of a node in use, and the standard deviation of its log."""
         if instance_type in self._measured:
             return self._measured[instance_type], 0.0
-        if speeds := self._by_gpu.get(self._gpu_model(instance_type) or ""):
-            return statistics.geometric_mean(speeds), _UNKNOWN
+        if self._by_gpu and (model := self._gpu_model(instance_type)):
+            if model in self._by_gpu:
+                return statistics.geometric_mean(self._by_gpu[model]), _UNKNOWN
+            return statistics.geometric_mean(chain(*self._by_gpu.values())), _UNKNOWN_GPU
         traits = self._traits(instance_type, cpus)
         if traits not in self._known:
             alike = np.array(self._alike(traits))
@@ -111,11 +116,9 @@ class Speeds:
     def basis(self, instance_type: str) -> Basis:
         if instance_type in self._measured:
             return "measured"
-        return (
-            "hardware"
-            if self._gpu_model(instance_type) in self._by_gpu
-            else self._nominal_basis(instance_type)
-        )
+        if self._by_gpu and (model := self._gpu_model(instance_type)):
+            return "hardware" if model in self._by_gpu else "guess"
+        return self._nominal_basis(instance_type)
 
     def _gpu_model(self, name: str) -> str | None:
         return machine.gpu_model if (machine := self._listed(name)) else None

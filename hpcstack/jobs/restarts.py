@@ -16,12 +16,12 @@ _LIBRARY = re.compile(r"-lhpcstack\b|hpcstack_mpi")
 
 
 def terms_for(job: Job | None, terms: Terms, runs: Sequence[Run] = ()) -> Terms:
-    """What `terms` states wins. A stated checkpoint also says that someone starts the job again."""
+    """What `terms` states wins."""
     stated = terms.restarts.checkpoint
-    if not job or (stated and not job.recovery):
+    if not job:
         return terms
     if not (recovery := job.recovery):
-        return replace(terms, restarts=Restarts(retries=0))
+        return replace(terms, restarts=Restarts(stated, retries=0))
     own, interval = recovery.checkpoint, None if recovery.interval == "auto" else recovery.interval
     if own and not (own.signal and own.exit_status is None):
         interval = OWN_INTERVAL_SECONDS

@@ -114,7 +114,9 @@ def test_a_slowdown_under_weak_scaling_may_end_where_the_runs_do():
     queries = [Query("slow", n, 32 * n, n * load) for n in slowness for load in (5000, 7000, 9000)]
     model = fit(runs_of(queries, lambda query: query.size / query.nodes / 200 * slowness[query.nodes]))
     found = model.predict([Query("slow", 16, 512, 16 * 7000)])
-    assert found.low[0] < 1.1 * 35 * 1.8 < found.seconds[0]
+    assert (
+        found.low[0] <= model.predict([Query("slow", 4, 128, 4 * 7000)]).seconds[0] * 1.15 < found.seconds[0]
+    )
 
 
 def test_failed_runs_teach_nothing():

@@ -17,6 +17,7 @@ from hpcstack.economics.rank_rules import obeys, rules_seen
 from hpcstack.economics.track_record import TrackRecord
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.store import add_runs
+from hpcstack.providers.check import load_spec
 from hpcstack.tools.job_agent.intervals import daly
 from tests.recommend.jobs import solver_runs
 from tests.spot.test_risk import simulated
@@ -68,7 +69,7 @@ def test_a_job_gets_the_least_memory_on_which_its_size_has_completed(ask):
 
 def test_memory_is_scaled_up_from_the_next_size_down_and_never_from_a_smaller_one():
     runs = [run for run in solver_runs({"c6i.4xlarge": (8, 1)}) if run.size < 16e6 or run.nodes == 4]
-    gib = [TrackRecord(runs).least_memory(size).amount / GIB for size in (1e5, 4e6, 6e6, 16e6, 32e6)]
+    gib = [TrackRecord(runs).room(size, {}).memory().amount / GIB for size in (1e5, 4e6, 6e6, 16e6, 32e6)]
     assert gib == [32, 32, 48, 128, 256]
 
 
@@ -84,6 +85,60 @@ def test_more_steps_need_no_larger_nodes(ask):
     runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,params,memory_bytes")
     job = {"command": "./wx {steps}", "params": {"steps": 10**6}, "size": "steps"}
     assert ask(f"{runs} --measured --nodes 2 --market on-demand", job=job)["best"]["memory_bytes"] == 64 * GIB
+
+
+def test_more_steps_need_no_more_room_without_records_either(ask):
+    rows = [
+        f'g5.12xlarge,1,4,{8 * n},{n / 10},"{{""n"": ""2"", ""steps"": ""{n}""}}"' for n in (100, 200, 400)
+    ]
+    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,params")
+    job = {"command": "./wx {n} {steps}", "params": {"n": 2, "steps": 10**5}, "size": "n**3 * steps"}
+    wish = f"{runs} --measured --market on-demand --rank-rule any"
+    assert ask(wish, job=job)["best"]["nodes"] == 1
+    assert ask(f"{wish} -p n=3 -p steps=1", job=job)["best"]["nodes"] == 4
+
+
+def test_a_timeout_speaks_for_fewer_nodes_too_and_in_predict(ask, hpcstack):
+    rows = [
+        f"c6i.8xlarge,{n},{12 * n},{size},{100 * size / n},completed" for n in (2, 4, 8) for size in (5, 10)
+    ]
+    runs = table(
+        *rows, "c6i.8xlarge,8,96,40,7200,timeout", columns="instance_type,nodes,ranks,size,seconds,outcome"
+    )
+    found = ask(f"{runs} --size 40 --deadline 1h --measured --nodes 2-12 --memory 1GiB", status=1)
+    assert "reached its time limit" in found["nearest"]["guess"]
+    predicted = json.loads(hpcstack("predict", *runs.split(), "--size", "40", "--nodes", "8", "--json"))
+    assert 7200 <= predicted["seconds"] < predicted["high"]
+
+
+@pytest.mark.parametrize(("gpus", "flags"), [(8, ""), ("", "--gpus 8")])
+def test_gpus_that_were_added_to_a_type_keep_their_ranks_and_say_little_of_others(ask, gpus, flags):
+    rows = [f"n1-standard-32,{n},{8 * n},1,{1200 / n},{gpus}" for n in (4, 8)]
+    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,gpus_per_node")
+    for option in offered(ask(f"{runs} {flags}")):
+        assert option["ranks_per_node"] <= find_type(option["provider"], option["instance_type"]).gpus
+        assert option["nodes"] * option["ranks_per_node"] >= 32
+        assert (option["basis"], option["high"] > 3 * option["undisturbed_seconds"]) == ("guess", True)
+        assert "ads_A10" not in option["instance_type"] or "NV36" in option["instance_type"]
+
+
+def test_a_pool_that_scales_to_zero_still_does_and_a_watching_head_is_no_obstacle(ask):
+    state = {
+        "backend": "s3",
+        "config": {"bucket": "lab-state", "key": "lab.tfstate", "region": "eu-central-1"},
+    }
+    pool = {"instance_type": "c5n.18xlarge", "count": 0, "max_count": 10, "idle_timeout": "20m"}
+    spec = {"head": {"instance_type": "c6i.large", "watch": True}, "state": state, "pools": {"compute": pool}}
+    best = ask("--runs long.csv --deadline 8h --out best.yaml", spec=spec)["best"]
+    written = load_spec(Path("best.yaml")).value.pools["compute"]
+    assert (written.count, written.max_count, written.idle_timeout) == (0, best["nodes"], 1200)
+
+
+def test_a_guess_that_only_its_width_rules_out_is_offered_as_a_trial(ask):
+    wish = "--runs long.csv --type c7a.48xlarge --nodes 4 --market on-demand"
+    guess = ask(wish)["best"]
+    found = ask(f"{wish} --deadline {round((guess['seconds'] + guess['high']) / 2)}s", status=1)
+    assert found["trial"]["command"].startswith("hpcstack runs import long.csv && hpcstack recommend")
 
 
 def test_a_setup_that_ran_out_of_memory_is_not_offered(ask):
@@ -139,6 +194,7 @@ def test_a_job_that_an_interruption_would_end_stays_off_spot_without_any_deadlin
     found = ask("--runs long.csv --measured --region us-west-2 --market spot", job={}, status=1)
     assert found["binding"][0]["needs"] == {}
     assert found["nearest"]["miss_probability"] > 0.3
+    ask("--runs long.csv --measured --region us-west-2 --market spot --checkpoint 1m", job={}, status=1)
 
 
 def test_a_setup_whose_own_runs_miss_the_deadline_is_not_offered(ask):

@@ -221,5 +221,5 @@ def _describe(exponent: float, compute_share: float) -> str:
     growth = "in proportion to the size"
     if abs(exponent - 1) > 0.1:
         growth = f"as the size to the power {exponent:.1f}"
-    scaling = "mostly computes" if compute_share > 0.5 else "loses much to communication or start-up"
-    return f"The work grows {growth}, and the job {scaling}."
+    scaling = "mostly compute" if compute_share > 0.5 else "lose much to communication or start-up"
+    return f"The work grows {growth}, and the runs so far {scaling}."

@@ -271,6 +271,7 @@ class Candidates:
                 for what, x in reaches.items()
                 if x > FAR
             ),
+            *(["a run that was no larger reached its time limit"] if found.timed_out[at] else []),
             *([f"it rests on {sale.doubt}"] if sale.doubt else []),
         ]
         return Option(

@@ -10,12 +10,13 @@ from typing import NamedTuple
 from hpcstack.catalog import MachineType
 from hpcstack.economics import rank_rules
 from hpcstack.economics.figures import compact, gibibytes
-from hpcstack.economics.gpus import GpuUse
+from hpcstack.economics.gpus import GpuUse, gpus_of
 from hpcstack.economics.job_cluster import USABLE_MEMORY
+from hpcstack.economics.least_room import USUAL_GIB_PER_CORE
 from hpcstack.economics.rank_rules import RankRule
 from hpcstack.economics.runs import Run
 from hpcstack.economics.speeds import catalog_type, cpus_per_node
-from hpcstack.economics.track_record import USUAL_GIB_PER_CORE, TrackRecord
+from hpcstack.economics.track_record import TrackRecord
 from hpcstack.spec.values import GIB
 
 # Unless node counts are asked for, a cluster is at most so many times the largest that was measured.
@@ -99,20 +100,17 @@ class Habits:
         self.cpus_per_core = statistics.median([cpus_per_node(r) / m.cores for r, m in on_listed] or [1.0])
 
         self.gpus = GpuUse() if needs.gpus == 0 else record.gpus(needs.gpus or 0)
-        self.least_gpus = record.least_gpus(size) if self.gpus.per_node and not needs.gpus else None
-        counts = (
-            (run, run.gpus_per_node or getattr(listed.get(run.instance_type), "gpus", 0)) for run in runs
-        )
-        self.ranks_per_gpu = statistics.median(
-            [r.ranks / r.nodes / each for r, each in counts if each] or [1.0]
-        )
+        room = record.room(size, needs.params)
+        self.least_gpus = room.gpus() if self.gpus.per_node and not needs.memory_gib else None
+        shares = [run.ranks / run.nodes / gpus_of(run) for run in runs if gpus_of(run)]
+        self.ranks_per_gpu = statistics.median(shares) if self.gpus.per_node and shares else None
         written = [needs.job_nodes * needs.ranks_per_node] if needs.ranks_per_node else []
         self.rank_rules = record.rank_rules(needs.rank_rule, *written)
 
         self.memory_per_core_gib, self.room = needs.memory_per_core_gib, None
         stated = needs.memory_gib or needs.memory_per_node_gib * needs.job_nodes * (not record.knows_memory)
         if not (stated or record.knows_memory):
-            self.room = record.least_memory(size)
+            self.room = room.memory()
             # Each rank has needs of its own, however many nodes share the data.
             self.memory_per_core_gib = self.memory_per_core_gib or min(
                 [USUAL_GIB_PER_CORE, *(m.memory_gib / m.cores for m in listed.values())]
@@ -133,8 +131,11 @@ class Habits:
         if self._ranks_assumed:
             yield "The runs do not say their ranks, so they are taken to have used every core."
         if self.gpus.per_node and not self.needs.gpus:
-            count = f", at least {math.ceil(self.least_gpus.amount):,}" if self.least_gpus else ""
-            yield f"The job ran on GPUs, so it stays on them{count}. --gpus says what each node needs."
+            yield "The job ran on GPUs, so it stays on them, unless you give --gpus 0."
+        if self.least_gpus:
+            yield f"By its runs it needs {math.ceil(self.least_gpus.amount):,} GPU(s), unless you give --memory."
+        if self.ranks_per_gpu and not self.gpus.models:
+            yield "The catalog does not know the GPUs that it ran on, so any other is taken to be as fast."
         if self.rank_rules and not self.needs.rank_rule:
             rules = rank_rules.described(self.rank_rules)
             yield f"Its ranks were always {rules}, and are kept so. --rank-rule any lifts that."
@@ -169,6 +170,9 @@ class Habits:
             "burstable": machine.burstable and not measured,
             "too few GPUs": gpus < self.gpus.per_node,
             "other GPUs than in the runs": gpus and self.gpus.refusal(machine.name),
+            "too few GPUs for its ranks": self.ranks_per_gpu
+            and not measured
+            and ranks > self.ranks_per_gpu * gpus + 0.5,
             "too few cores": not 1 <= ranks <= machine.vcpus // self.threads,
             "too little memory": machine.memory_gib
             < max(needs.memory_per_node_gib / USABLE_MEMORY, self.memory_per_core_gib * machine.cores),
@@ -185,11 +189,11 @@ class Habits:
     def _ranks_per_node(self, machine: MachineType) -> int:
         if self.needs.ranks_per_node:
             return self.needs.ranks_per_node
-        if self.needs.threads and not (self.gpus.per_node and self.gpus.models):
+        if self.needs.threads and not self.ranks_per_gpu:
             return machine.cores // self.threads
         if runs := self.runs.get(machine.name):
             usual = max if self.rank_rules else statistics.median_high
             return max(1, round(usual([run.ranks / run.nodes for run in runs])))
-        if self.gpus.per_node and self.gpus.models:
+        if self.ranks_per_gpu:
             return max(1, round(self.ranks_per_gpu * machine.gpus))
         return int(min(machine.vcpus, self.cpus_per_core * machine.cores)) // self.threads

@@ -81,6 +81,7 @@ def find_sales(habits: Habits, speeds: Speeds, terms: Terms, base: Spec | None, 
     for table in tables:
         name = table.provider
         markets = [market for market in get_provider(name).capabilities.markets if market in needs.markets]
+        closed, sold = dict(found.closed), len(found.sales)
         heads = _heads(name, _regions(table, needs, home), base, pool, found)
         for machine in table.types() if heads else ():
             if not matches(machine.name, needs.types):
@@ -88,7 +89,7 @@ def find_sales(habits: Habits, speeds: Speeds, terms: Terms, base: Spec | None, 
             if isinstance(fit := habits.fit(machine), str):
                 found.left_out[fit] += 1
                 continue
-            if not needs.types and speeds.basis(machine.name) == "guess":
+            if not (needs.types or habits.gpus.per_node) and speeds.basis(machine.name) == "guess":
                 found.left_out["no known processor or score"] += 1
                 continue
             for market in markets if machine.spot else [market for market in markets if market != "spot"]:
@@ -100,6 +101,8 @@ def find_sales(habits: Habits, speeds: Speeds, terms: Terms, base: Spec | None, 
                 found.sales += _cheapest(table, sale, prices, imported, heads, terms, home)
             if not found.offers[machine.name]:
                 found.left_out["no known price in these regions and markets"] += 1
+        if heads and len(found.sales) == sold:
+            found.closed = closed  # Nothing of this provider would have served anywhere.
     return found
 
 

@@ -41,6 +41,8 @@ def recommend(
         hint = "Loosen the needs, or add prices with `hpcstack catalog update` or `hpcstack catalog import`."
         if any(why == "too little memory" for why in market.left_out):
             hint = f"It looked at up to {max(rows.counts):,} nodes; --nodes sets the counts. {hint}"
+        if "other GPUs than in the runs" in market.left_out:
+            hint = f"One run on another model of GPU would let it be weighed. {hint}"
         message = " ".join(["No cluster in the catalog can run this job.", *said, *habits.sentences()])
         raise HpcstackError(message, hint)
     best = search.surest(np.True_)
@@ -50,7 +52,7 @@ def recommend(
         best=search.option(best),
         nearest=search.option(chosen) if best is None else None,
         binding=search.binding() if best is None else [],
-        trial=search.option(search.trial(best)),
+        trial=search.option(search.trial(best, chosen)),
         best_measured=search.option(measured),
         best_without_spot=search.option(search.surest(rows.rate == 0)),
         front=[rows.option(row, limits) for row in search.front(rows.guess <= rows.guess[chosen])],
@@ -109,7 +111,7 @@ class Search:
         """The best of the surest kind that meets the limits."""
         return self._by_tier(self._aim, self.limits, among)
 
-    def trial(self, best: int | None) -> int | None:
+    def trial(self, best: int | None, nearest: int) -> int | None:
         rows = self.rows
         if best is not None and rows.guess[best] >= UNMEASURED:
             return best
@@ -120,7 +122,13 @@ class Search:
         to_beat = np.inf if best is None else float(self._aim(best)) * (1 - WORTH_TRYING)
         better &= self._aim(np.arange(len(better))) <= to_beat
         row = self._least(self._aim, lambda: better & rows.meets(self.limits))
-        return row if row is not None and self._aim(row) <= to_beat else None
+        if row is not None and self._aim(row) <= to_beat:
+            return row
+        # Only the width of its interval may be in the way.
+        hopeful = (
+            best is None and rows.guess[nearest] and rows.option(nearest, self.limits).miss_probability < 0.5
+        )
+        return nearest if hopeful else None
 
     def _overrun(self, names: list[Limit]) -> Callable[[np.ndarray], Array]:
         """The factor by which a row passes the worst of these limits."""

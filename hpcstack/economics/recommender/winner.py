@@ -30,6 +30,10 @@ def spec_file(
 ) -> tuple[str, Loaded[Spec]]:
     """Text that `validate` accepts at `path`, and what it reads as; or else HpcstackError."""
     data = spec_data(cluster, base, pool)
+    ((name, written),) = data["pools"].items()
+    if (old := base and base.pools.get(name)) and old.limit > old.size and not trial_ttl:
+        written |= {"count": min(old.size, cluster.nodes), "max_count": cluster.nodes}
+        written |= old.model_dump(mode="json", exclude_unset=True, include={"idle_timeout"})
     if trial_ttl:
         data["name"] = f"{data['name'][:14].rstrip('-')}-trial"
         data["budget"] = data.get("budget", {}) | {"ttl": f"{-(-trial_ttl // 60)}m"}
@@ -59,6 +63,7 @@ def left_behind(base: Spec, written: Spec) -> list[str]:
     """What the user's spec sets and the new one lacks, besides the machines that it replaces."""
     old, new = (spec.model_dump(exclude_unset=True, exclude={"pools", "head"}) for spec in (base, written))
     lost = [f"pools.{name}" for name in base.pools if name not in written.pools]
+    lost += ["head.watch"] * bool(base.head.watch)
     for section, values in old.items():
         if isinstance(values, dict):
             lost += (f"{section}.{key}" for key in values if key not in new.get(section, {}))

@@ -62,7 +62,7 @@ def usual_reclaims(provider: str | None, instance_type: str | None, region: str 
 @cache
 def from_band(band: str) -> Reclaims:
     share = BANDS[band]
-    source = f"AWS's band {band}, read as {share:.0%} of nodes in 30 days"
+    source = f"AWS's band {band}, read as {share:.0%} of nodes in 30 days; --node-mtbi changes it"
     return Reclaims(-30 * _DAY / math.log1p(-share), source)
 
 

@@ -185,7 +185,8 @@ def _too_small(
         return f"{SHORT_OF_MEMORY}: a run that was no larger ran out on this type"
     if record.knows_memory or item.demand.memory_per_core or item.demand.memory_per_node:
         return None
-    machine, needs = catalog_type(site.instance_type), record.least_memory(answer.size, node_bytes).amount
+    room = record.room(answer.size, item.job.values if item.job else {})
+    machine, needs = catalog_type(site.instance_type), room.memory(node_bytes).amount
     has = shape.nodes * (machine.memory_gib * GIB if machine else site.memory / USABLE_MEMORY)
     if has >= needs * (1 - 1e-9):
         return None

@@ -1,0 +1,47 @@
+"""A run that reached its time limit has no time, but it shows that the work takes longer than that."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpcstack.economics.predictor.model import Forecast
+from hpcstack.economics.predictor.points import Array, Query
+from hpcstack.economics.runs import Run
+
+_OTHER_TYPE = 0.5
+"""Another type is allowed to be so much quicker for each core."""
+_BEYOND = 2
+"""Nothing tells how long the run would have gone on, so the interval reaches at least so many times as far."""
+
+
+def heed_timeouts(
+    found: Forecast, runs: Sequence[Run], queries: Sequence[Query]
+) -> tuple[Forecast, NDArray[np.bool_]]:
+    """The forecast, raised where a timeout contradicts its median, and where that is."""
+    least = _least_seconds(runs, queries)
+    raised = least > found.seconds
+    high = np.where(raised, least * np.maximum(found.high / found.seconds, _BEYOND), found.high)
+    return replace(found, seconds=np.maximum(found.seconds, least), high=high), raised
+
+
+def _least_seconds(runs: Sequence[Run], queries: Sequence[Query]) -> Array:
+    least = np.zeros(len(queries))
+    if not (timeouts := {(Query.of(run), run.seconds) for run in runs if run.outcome == "timeout"}):
+        return least
+    sizes = np.array([query.size or np.nan for query in queries])
+    cores = np.array([query.ranks * query.threads for query in queries])
+    types = np.array([query.instance_type for query in queries])
+    done = [Query.of(run) for run in runs if run.undisturbed]
+    for setup, seconds in timeouts:
+        own_cores, same = setup.ranks * setup.threads, types == setup.instance_type
+        reaches = sizes >= setup.size if setup.size else np.isnan(sizes)
+        as_large = [one for one in done if (one.size or 0) >= (setup.size or 0)]
+        if as_large:
+            # It hung, or had too few nodes. It then speaks only for setups smaller than all that completed.
+            fewest = min(one.ranks * one.threads for one in as_large)
+            reaches &= same & (cores <= own_cores) & (own_cores < fewest)
+        bound = seconds * np.minimum(1, own_cores / cores) * np.where(same, 1, _OTHER_TYPE)
+        least = np.maximum(least, bound * reaches)
+    return least
