@@ -105,9 +105,11 @@ class _Quiet(JobOutput):
 
 def _as_planned(item: Item, slot: Slot, job: Job) -> Job:
     option, site = slot.option, slot.option.site
-    job = on_pool(item, job, site, option.nodes, option.ranks_per_node)
+    job = on_pool(item, job, site, option.nodes, option.ranks_per_node, option.gpus)
+    if job.memory_per_node:
+        return job.model_copy(update={"memory_per_node": max(job.memory_per_node, option.memory)})
     hungry = option.partial and option.cores > option.ranks_per_node * job.threads_per_rank
-    if hungry and not (job.memory_per_node or job.gpus_per_node):
+    if hungry and not job.gpus_per_node:
         # Its runs needed more than goes with its cores. Untold, Slurm would fill the node with such jobs.
         return job.model_copy(update={"memory_per_node": site.memory * option.cores // site.cores})
     return job

@@ -84,13 +84,14 @@ def predict(
         return
 
     runs, job, size = workload(job_file, app, param, size, known)
-    runs = [*with_gpus(runs, job.gpus_per_node if job else 0)]
+    gpus = job.gpus_per_node if job else 0
+    runs = [*with_gpus(runs, gpus)]
     model = fit(runs)
     if model.sized and size is None:
         hint = "Add `size:` to the job file, or give --size." if job else "Give it with --size."
         raise HpcstackError(f"The runs of {runs[0].app} have sizes, and this one has none.", hint)
     name, fabric, count = _machines(instance_type, job, spec, model.runs)
-    _refuse_without_gpus(runs[0].app, [name], runs, job.gpus_per_node if job else 0)
+    _refuse_without_gpus(runs[0].app, [name], runs, gpus)
     similar = [run for run in model.runs if run.instance_type == name]
     nodes = nodes or (job.nodes if job else count or max(run.nodes for run in similar or model.runs))
     per_node, threads = _layout(name, job, similar, model.runs)
@@ -100,7 +101,7 @@ def predict(
     time_limit, formula, params = (job.time_limit, job.size, job.values) if job else (None, None, None)
     limit = memory_limit(query, job, spec)
     predictor = Predictor(spec, terms_for(job, terms, runs))
-    (found,) = predictor.predict(model, [query], runs, limit, time_limit, formula, params)
+    (found,) = predictor.predict(model, [query], runs, limit, time_limit, formula, params, gpus)
     wanted = wanted_runs(found, model, runs, job, job_file)
     notes, tested = list(predict_output.notes(found, model, runs, job, wanted)), backtest(runs)
     if as_json:

@@ -184,8 +184,8 @@ class Profiler:
 
     def _predicted(self) -> Prediction:
         runs, job, predictor = self._known(), self.job, Predictor(None, Terms())
-        limits = self.memory_limit, job.time_limit
-        return predictor.predict(fit(runs), [self.target.query], runs, *limits, job.size, job.values)[0]
+        own = self.memory_limit, job.time_limit, job.size, job.values, job.gpus_per_node
+        return predictor.predict(fit(runs), [self.target.query], runs, *own)[0]
 
     def result(self) -> dict[str, Any]:
         runs = self._known()

@@ -181,9 +181,11 @@ def recommend(
     from hpcstack.cli.recommend_output import notes, print_recommendation
     from hpcstack.cli.recommend_trial import plan_trial
     from hpcstack.economics import recommender
+    from hpcstack.economics.gpus import with_gpus
     from hpcstack.economics.job_cost import STARTUP_SECONDS, Terms
     from hpcstack.economics.spot.interval import Restarts
     from hpcstack.economics.track_record import TrackRecord
+    from hpcstack.jobs.growth import data_growth
     from hpcstack.jobs.restarts import terms_for
     from hpcstack.spec.values import GIB
 
@@ -203,14 +205,15 @@ def recommend(
         roam=roam,
         data_bytes=data and data * GIB,
     )
-    if job:
+    if job and job_file:
         needs = replace(
             needs,
             memory_per_node_gib=(job.memory_per_node or 0) / GIB,
             gpus=(job.gpus_per_node or None) if gpus is None else gpus,
             threads=job.threads_per_rank,
             ranks_per_node=job.ranks_per_node,
-            job_nodes=job.nodes,
+            job_nodes=job.nodes if job.nodes > 1 or "nodes" in job.model_fields_set else None,
+            growth=data_growth(job_file, [job], size),
             rank_rule=rank_rule or job.rank_rule,
             params=job.values,
         )
@@ -219,7 +222,8 @@ def recommend(
     startup = STARTUP_SECONDS if startup is None else startup
     terms = terms_for(job, Terms(startup, utilisation or 1, node_mtbi, Restarts(checkpoint)), runs)
     pool = job.pools[0] if job and job.pools else None
-    record = TrackRecord(runs, job.size if job else None, needs.gpus or 0)
+    job_gpus = job and job.gpus_per_node and needs.gpus
+    record = TrackRecord(with_gpus(runs, needs.gpus or 0), job.size if job else None, job_gpus or 0)
     found = recommender.recommend(record, size, needs, limits, terms, base, pool)
     trial = None
     if found.trial:

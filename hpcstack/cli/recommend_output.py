@@ -97,7 +97,8 @@ def _details(option: Option, limits: Limits) -> Iterator[str]:
     yield f"Cost    {money(option.cost_usd)} (90%: {interval}){': ' if parts else ''}{parts}"
     if (given := [named.described(*limit) for limit in limits.given()]) or option.miss_probability:
         chance = f"{option.miss_probability:.1%}" if option.miss_probability >= 0.001 else "under 0.1%"
-        yield f"Risk    {chance} of {'passing a limit (' + ', '.join(given) + ')' if given else 'not finishing'}"
+        what = f"passing a limit ({', '.join(given)})" if given else "not finishing"
+        yield f"Risk    {chance} of {what}"
     yield f"Memory  {gibibytes(option.memory_bytes)} on all nodes"
     yield f"Job     nodes: {option.cluster.nodes}, ranks_per_node: {option.ranks_per_node}"
     if option.guess:

@@ -1,12 +1,17 @@
 """Whether a job computes on GPUs, and on which types its runs can then speak for it."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import cache
+from typing import TYPE_CHECKING, Self
 
 from hpcstack.economics.runs import Run
 from hpcstack.economics.speeds import catalog_type
+
+if TYPE_CHECKING:
+    from hpcstack.economics.predictor import Query
 
 # These have a slice of one GPU, which the catalog counts as a whole.
 _SLICED = re.compile(
@@ -21,11 +26,45 @@ def gpus_of(run: Run) -> int:
 
 
 def with_gpus(runs: Sequence[Run], asked: int) -> Sequence[Run]:
-    """A job that asks for GPUs had them in its runs, if neither these nor their types say anything of any."""
-    if not asked or any(map(gpus_of, runs)):
+    """A job that asks for GPUs had them in the runs that do not say, or one for each rank if that is more."""
+    if not asked:
         return runs
+    machines = {name: catalog_type(name) for name in {run.instance_type for run in runs}}
+    own = {name: machine.gpus if machine else 0 for name, machine in machines.items()}
+    attached = not (any(own.values()) or any(run.gpus_per_node for run in runs))
+
+    def had(run: Run) -> int:
+        return asked if attached else min(own[run.instance_type], max(asked, run.ranks // run.nodes))
+
     return [
-        run.model_copy(update={"gpus_per_node": asked}) if run.gpus_per_node is None else run for run in runs
+        run.model_copy(update={"gpus_per_node": had(run)}) if run.gpus_per_node is None and had(run) else run
+        for run in runs
+    ]
+
+
+def ranks_on_gpus(runs: Sequence[Run]) -> list[float]:
+    """How many shared each GPU, for the runs that had any."""
+    return [run.ranks / run.nodes / gpus for run in runs if (gpus := gpus_of(run))]
+
+
+def held_by_gpus(runs: Sequence[Run], queries: Sequence["Query"], asked: int) -> Sequence["Query"]:
+    """More ranks or threads on the same GPUs gain nothing, so each query gets the most that a run had."""
+    if not (GpuUse.of(runs, asked).per_node and (shares := ranks_on_gpus(runs))):
+        return queries
+    threads = max(run.threads_per_rank or 1 for run in runs)
+    had = {run.instance_type: run.gpus_per_node for run in runs}
+
+    @cache
+    def most(name: str) -> float:
+        machine = catalog_type(name)
+        return max(shares) * (asked or (machine and machine.gpus) or had.get(name) or math.inf)
+
+    return [
+        one._replace(
+            ranks=max(one.nodes, round(min(one.ranks, one.nodes * most(one.instance_type)))),
+            threads=min(one.threads, threads),
+        )
+        for one in queries
     ]
 
 

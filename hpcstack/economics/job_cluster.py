@@ -26,7 +26,7 @@ class Cluster:
 
 
 def spec_data(cluster: Cluster, base: Spec | None = None, pool: str | None = None) -> dict[str, Any]:
-    """As a spec has it. `state` and `modules` belong to the cluster of `base`, and `head.watch` needs that state."""
+    """As a spec has it. `state` and `modules` belong to the cluster of `base`, and so does `head.watch`."""
     provider = get_provider(cluster.provider)
     own = base.model_dump(mode="json", exclude_unset=True, exclude={"state", "modules"}) if base else {}
     own.get("head", {}).pop("watch", None)

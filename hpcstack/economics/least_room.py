@@ -1,15 +1,15 @@
 """How much memory and how many GPUs a job needs, by what its runs had, where none recorded what it used."""
 
-import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from hpcstack.economics.gpus import gpus_of
+from hpcstack.economics.predictor import Query
 from hpcstack.economics.predictor.memory.kills import ran_out_of_memory
 from hpcstack.economics.runs import Run
-from hpcstack.economics.size_formula import named_as_steps, names_in, size_of
 from hpcstack.economics.speeds import catalog_type, cpus_per_node
-from hpcstack.errors import HpcstackError
+from hpcstack.economics.work import Work
 from hpcstack.spec.values import GIB
 
 USUAL_GIB_PER_CORE = 1.75
@@ -26,53 +26,48 @@ class Room(NamedTuple):
 
 
 class LeastRoom:
-    def __init__(
-        self, runs: Sequence[Run], size: float | None, formula: str | None, params: Mapping[str, str]
-    ) -> None:
-        """Data are taken to grow as the size, less its count of steps where the parameters name one."""
-        ended = [
-            run for run in runs if run.outcome == "completed" or ran_out_of_memory(run.outcome, run.exit_code)
-        ]
-        sized = [(size or 1, params), *((run.size or 1, run.params) for run in ended)]
-        without_steps = [_without_steps(formula, *one) for one in sized]
-        asked, *sizes = (
-            [one or 1 for one in without_steps] if all(without_steps) else [one for one, _ in sized]
-        )
-        shares = [(run, round(own / asked, 8) or own / asked) for run, own in zip(ended, sizes, strict=True)]
-        self._completed = [(run, share) for run, share in shares if run.outcome == "completed"]
-        largest = max(share for _, share in self._completed)
-        self._killed = [(run, share) for run, share in shares if largest < share <= 1]
+    def __init__(self, runs: Sequence[Run], formula: str | None) -> None:
+        self._machine = cache(catalog_type)
+        distinct = {
+            (*Query.of(run), run.outcome, run.gpus_per_node, Work.of(formula, run.size, run.params)): run
+            for run in runs
+            if run.outcome == "completed" or ran_out_of_memory(run.outcome, run.exit_code)
+        }
+        self._runs, self._works = list(distinct.values()), [key[-1] for key in distinct]
 
-    def memory(self, node_bytes: Mapping[str, float] | None = None) -> Room:
+    def _shares(self, work: Work) -> tuple[list[tuple[Run, float]], list[tuple[Run, float]]]:
+        """The runs that completed, and those killed beyond them, each with its data as a share of these."""
+        shares = list(zip(self._runs, work.shares(self._works), strict=True))
+        completed = [(run, share) for run, share in shares if run.outcome == "completed"]
+        largest = max(share for _, share in completed)
+        return completed, [(run, share) for run, share in shares if largest < share <= 1]
+
+    def memory(self, work: Work, node_bytes: Mapping[str, float] | None = None) -> Room:
         """In bytes. `node_bytes` is for types that the catalog lacks."""
 
         def had(run: Run) -> float:
-            machine, stated = catalog_type(run.instance_type), (node_bytes or {}).get(run.instance_type)
+            machine, stated = self._machine(run.instance_type), (node_bytes or {}).get(run.instance_type)
             usual = USUAL_GIB_PER_CORE * GIB * cpus_per_node(run)
             return run.nodes * (machine.memory_gib * GIB if machine else stated or usual)
 
-        killed = (Room(_AFTER_KILL * had(run) / share, run, had(run)) for run, share in self._killed)
-        least = _least([(run, share, had(run)) for run, share in self._completed])
-        return max([least, *killed], key=lambda room: room.amount)
+        completed, killed = self._shares(work)
+        least = _least([(run, share, had(run)) for run, share in completed])
+        more = (Room(_AFTER_KILL * had(run) / share, run, had(run)) for run, share in killed)
+        return max([least, *more], key=lambda room: room.amount)
 
-    def gpus(self) -> Room | None:
+    def from_stated(
+        self, stated: float, growth: float, work: Work, node_bytes: Mapping[str, float] | None = None
+    ) -> float:
+        """A job file's figure holds for its own data. For more it grows, up to what the runs found enough."""
+        if growth <= 1:
+            return stated
+        return max(stated, min(stated * growth, self.memory(work, node_bytes).amount))
+
+    def gpus(self, work: Work) -> Room | None:
         """No run records the memory of its GPUs, so their count stands for it."""
-        known = [
-            (run, share, float(run.nodes * gpus_of(run))) for run, share in self._completed if gpus_of(run)
-        ]
+        counts = [(run, share, float(run.nodes * gpus_of(run))) for run, share in self._shares(work)[0]]
+        known = [one for one in counts if one[-1]]
         return _least(known) if known else None
-
-
-def _without_steps(formula: str | None, size: float, params: Mapping[str, str]) -> float | None:
-    """None unless the size follows from the parameters."""
-    try:
-        if not formula or not math.isclose(size_of(formula, params), size, rel_tol=1e-6):
-            return None
-        return size_of(
-            formula, {**params, **{name: "1" for name in names_in(formula) if named_as_steps(name)}}
-        )
-    except HpcstackError:
-        return None
 
 
 def _least(runs: list[tuple[Run, float, float]]) -> Room:

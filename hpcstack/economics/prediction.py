@@ -91,11 +91,12 @@ class Predictor:
         time_limit: float | None = None,
         formula: str | None = None,
         params: Mapping[str, str] | None = None,
+        gpus: int = 0,
     ) -> list[Prediction]:
         """`runs` are the app's, failed ones too. The rest is the job's own, with its `size` as `formula`."""
         speeds = cache(lambda: Speeds(model.runs, model.speeds))
         asked = [one if one.instance_type in model.speeds else speeds().fill_in(one) for one in queries]
-        found, timed_out = heed_timeouts(within_reach(model, asked), runs, asked)
+        found, timed_out = heed_timeouts(within_reach(model, asked, gpus), runs, asked)
         attached = {run.instance_type for run in runs if run.gpus_per_node}
         memory, predictions = Memory(runs, formula).predict(asked, params), []
         for place, query in enumerate(asked):

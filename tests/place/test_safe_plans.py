@@ -103,6 +103,28 @@ def test_ranks_keep_to_the_rule_that_is_stated_or_seen(desk):
     assert desk.place([job_file(desk, nodes=2)], *flags)["a"]["ranks_per_node"] == 18
 
 
+def test_cores_are_rounded_down_to_a_rule_that_was_seen(desk):
+    desk.lab(cpu=(3, {"cores": 20}))
+    flags = runs(desk, "a,existing/cpu,1,9,1,100", "a,existing/cpu,1,16,1,60")
+    assert desk.place([{"app": "a", "cores": 20}], *flags)["a"]["ranks_per_node"] == 16
+
+
+def test_a_job_file_on_gpus_gets_the_ranks_of_its_runs_and_gains_nothing_from_more(desk):
+    desk.cloud(gpu={"instance_type": "g5.12xlarge"})
+    flags = runs(desk, "a,g5.12xlarge,1,4,1,1000", "a,g5.12xlarge,2,8,1,520")
+    usual = desk.place([job_file(desk)], *flags)["a"]
+    crowded = desk.place([job_file(desk, ranks_per_node=16)], *flags)["a"]
+    assert (usual["ranks_per_node"], crowded["seconds"]) == (4, usual["seconds"])
+
+
+def test_stated_memory_follows_larger_parameters_and_fewer_nodes(desk):
+    desk.cloud(small={}, large={"instance_type": "r6i.4xlarge"})
+    fields = {"command": "./a {n}", "params": {"n": 1}, "size": "n", "memory_per_node": "20GiB", "nodes": 2}
+    entry = job_file(desk, **fields) | {"time": "1h"}
+    pools = [desk.place([entry | more])["a"]["pool"] for more in ({}, {"params": {"n": 4}}, {"nodes": 1})]
+    assert pools == ["small", "large", "large"]
+
+
 def test_a_measured_pool_wins_and_a_cheaper_one_is_offered_as_a_trial(desk):
     desk.cloud(known={"instance_type": "m6i.4xlarge"}, new={"instance_type": "c6a.4xlarge"})
     flags = runs(desk, *(f"a,m6i.4xlarge,1,8,{size},{size * 100}" for size in (25, 50, 100)))

@@ -15,6 +15,7 @@ from hpcstack.catalog.imported import Offer, save_imported
 from hpcstack.economics.predictor import Query
 from hpcstack.economics.rank_rules import obeys, rules_seen
 from hpcstack.economics.track_record import TrackRecord
+from hpcstack.economics.work import Work
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.store import add_runs
 from hpcstack.providers.check import load_spec
@@ -69,7 +70,8 @@ def test_a_job_gets_the_least_memory_on_which_its_size_has_completed(ask):
 
 def test_memory_is_scaled_up_from_the_next_size_down_and_never_from_a_smaller_one():
     runs = [run for run in solver_runs({"c6i.4xlarge": (8, 1)}) if run.size < 16e6 or run.nodes == 4]
-    gib = [TrackRecord(runs).room(size, {}).memory().amount / GIB for size in (1e5, 4e6, 6e6, 16e6, 32e6)]
+    room = TrackRecord(runs).room
+    gib = [room.memory(Work(size, None)).amount / GIB for size in (1e5, 4e6, 6e6, 16e6, 32e6)]
     assert gib == [32, 32, 48, 128, 256]
 
 
@@ -78,6 +80,53 @@ def test_the_memory_that_a_job_file_states_is_for_all_its_nodes(ask):
         "--runs long.csv --type m6i.*,r6i.* --fabric tcp", job={"nodes": 4, "memory_per_node": "64GiB"}
     )
     assert 256 * GIB <= min(0.9 * option["memory_bytes"] for option in offered(found)) < 768 * GIB
+
+
+def test_a_crash_that_took_little_memory_lowers_nothing(ask):
+    rows = ["r6i.8xlarge,2,24,1,900,completed,", "r6i.8xlarge,2,24,1,3,failed,20000000"]
+    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,outcome,memory_bytes")
+    assert min(option["memory_bytes"] for option in offered(ask(runs))) >= 512 * GIB
+
+
+def test_stated_memory_grows_with_the_data_up_to_what_the_runs_had(ask):
+    rows = [f'r6i.8xlarge,{n},{12 * n},{n}0,900,"{{""n"": ""{n}"", ""steps"": ""10""}}"' for n in (1, 2, 4)]
+    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,params")
+    job = {"command": "./wx {n} {steps}", "params": {"n": 1, "steps": 10}, "size": "n * steps"}
+
+    def nodes(memory, flags):
+        found = ask(f"{runs} --measured --market on-demand {flags}", job=job | {"memory_per_node": memory})
+        return min(option["nodes"] for option in offered(found))
+
+    assert [nodes("100GiB", flags) for flags in ("", "-p steps=40", "-p n=4", "--size 40")] == [1, 1, 2, 2]
+    assert nodes("230GiB", "-p n=4") == 4
+
+
+def test_a_setup_that_has_only_failed_is_a_guess(ask):
+    rows = [f"c6i.8xlarge,{n},{12 * n},1,{1000 / n},completed" for n in (1, 2, 6)]
+    columns = "instance_type,nodes,ranks,size,seconds,outcome"
+    runs = table(*rows, *["c6i.8xlarge,3,36,1,5,failed"] * 2, columns=columns)
+    assert ask(f"{runs} --measured --nodes 3,6")["best"]["nodes"] == 6
+    assert "has failed" in ask(f"{runs} --measured --nodes 3")["best"]["guess"]
+
+
+def test_more_ranks_on_the_same_gpus_gain_nothing(ask, hpcstack):
+    runs = table("g5.12xlarge,1,4,1,900", "g5.12xlarge,2,8,1,460", "g5.12xlarge,3,12,1,320")
+    wish = f"{runs} --measured --nodes 3 --market on-demand"
+    assert ask(wish, job={"ranks_per_node": 24, "gpus_per_node": 4})["best"]["seconds"] > 300
+    assert json.loads(hpcstack("predict", "job.yaml", *runs.split(), "--json"))["seconds"] > 850
+
+
+def test_a_job_is_timed_on_the_gpus_that_it_asks_for(ask):
+    runs = table("p3.16xlarge,1,1,1,900", "p3.16xlarge,3,3,1,320")
+    found = ask(runs, job={"gpus_per_node": 1})
+    assert {option["ranks_per_node"] for option in offered(found)} == {1}
+    assert found["trial"]["instance_type"] != "p3.16xlarge"
+
+
+def test_ranks_per_node_alone_does_not_lift_a_rule_that_was_seen(ask):
+    runs = table("c6i.8xlarge,3,36,1,4000", "c6i.8xlarge,12,144,1,1100") + " --measured"
+    assert {one["nodes"] for one in offered(ask(runs, job={"ranks_per_node": 12}))} <= {3, 12, 27, 48}
+    assert ask(f"{runs} --nodes 5", job={"ranks_per_node": 12, "nodes": 5})["best"]["nodes"] == 5
 
 
 def test_more_steps_need_no_larger_nodes(ask):

@@ -105,6 +105,9 @@ class Option(NamedTuple):
     risk_usd: float
     """What it may cost on top, 19 times in 20."""
     time: JobTime
+    gpus: int = 0
+    memory: int = 0
+    """Bytes that it needs on each node, where that is known."""
 
     @property
     def certain(self) -> bool:

@@ -102,7 +102,7 @@ def make_task(demand: Demand, ways: Mapping[Site, tuple[Shape, Timing] | str], s
         (options if timing.guess == surest else guesses).extend(some)
         if timing.guess > surest:
             why = (
-                "far beyond its runs"
+                "beyond its completed runs"
                 if timing.basis == "measured"
                 else f"on {site.instance_type}, where it never ran"
             )
@@ -173,7 +173,7 @@ def _options(demand: Demand, site: Site, shape: Shape, timing: Timing) -> list[O
                     Option(
                         *(site, fixed, elastic, shape.ranks_per_node, cores, seconds, timing.basis, latest),
                         *(inbound, outbound, data_usd, cold, billed(elastic, seconds)),
-                        *(billed(elastic, doubt), time),
+                        *(billed(elastic, doubt), time, shape.gpus, math.ceil(memory)),
                     )
                 )
     if options:

@@ -13,7 +13,7 @@ from hpcstack.economics.runs import Run
 _OTHER_TYPE = 0.5
 """Another type is allowed to be so much quicker for each core."""
 _BEYOND = 2
-"""Nothing tells how long the run would have gone on, so the interval reaches at least so many times as far."""
+"""Nothing tells how long the run would have gone on, so the interval reaches so many times as far."""
 
 
 def heed_timeouts(

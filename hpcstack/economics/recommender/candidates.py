@@ -93,7 +93,8 @@ class Candidates:
         short = (found.memory[query] > memory * USABLE_MEMORY) & (not self.habits.needs.memory_gib)
         short |= found.ran_out[query] | (nodes * memory < self.habits.least_memory * (1 - 1e-9))
         if gpus := self.habits.least_gpus:
-            short |= nodes * self.of_sales(sale.machine.gpus for sale in self.sales) < gpus.amount
+            used = self.of_sales(self.habits.gpus_used(sale.machine) for sale in self.sales)
+            short |= nodes * used < gpus.amount
         fits = np.flatnonzero(~short & np.isfinite(found.high[query]))
         self.sale, self.query, self.nodes = self.sale[fits], query[fits], nodes[fits]
         left = {self.sales[index].machine.name for index in np.unique(self.sale)}
@@ -272,6 +273,7 @@ class Candidates:
                 if x > FAR
             ),
             *(["a run that was no larger reached its time limit"] if found.timed_out[at] else []),
+            *(["every run of this setup has failed"] if found.failed[at] else []),
             *([f"it rests on {sale.doubt}"] if sale.doubt else []),
         ]
         return Option(

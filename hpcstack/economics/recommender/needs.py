@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hpcstack.catalog import MachineType
 from hpcstack.economics import rank_rules
 from hpcstack.economics.figures import compact, gibibytes
-from hpcstack.economics.gpus import GpuUse, gpus_of
+from hpcstack.economics.gpus import GpuUse
 from hpcstack.economics.job_cluster import USABLE_MEMORY
 from hpcstack.economics.least_room import USUAL_GIB_PER_CORE
 from hpcstack.economics.rank_rules import RankRule
@@ -48,8 +48,10 @@ class Needs:
     threads: int | None = None
     """Of each rank. None without a job file: nodes are then filled as they were in the runs."""
     ranks_per_node: int | None = None
-    job_nodes: int = 1
-    """Those for which the job file states its memory and ranks."""
+    job_nodes: int | None = None
+    """Those that the job file names, for which it states its memory and ranks."""
+    growth: float = 1
+    """How many times the data are those for which the job file states its memory."""
     rank_rule: RankRule | None = None
     """By default any that all the runs obey."""
     params: Mapping[str, str] = field(default_factory=dict)
@@ -100,23 +102,34 @@ class Habits:
         self.cpus_per_core = statistics.median([cpus_per_node(r) / m.cores for r, m in on_listed] or [1.0])
 
         self.gpus = GpuUse() if needs.gpus == 0 else record.gpus(needs.gpus or 0)
-        room = record.room(size, needs.params)
-        self.least_gpus = room.gpus() if self.gpus.per_node and not needs.memory_gib else None
-        shares = [run.ranks / run.nodes / gpus_of(run) for run in runs if gpus_of(run)]
-        self.ranks_per_gpu = statistics.median(shares) if self.gpus.per_node and shares else None
-        written = [needs.job_nodes * needs.ranks_per_node] if needs.ranks_per_node else []
-        self.rank_rules = record.rank_rules(needs.rank_rule, *written)
+        self._job_gpus, work = record.asked_gpus, record.work(size, needs.params)
+        self.least_gpus = record.room.gpus(work) if self.gpus.per_node and not needs.memory_gib else None
+        self.ranks_per_gpu = record.ranks_per_gpu if self.gpus.per_node else None
+        self.rank_rules = record.rank_rules(needs.rank_rule)
+        if each := needs.ranks_per_node:
+            # The file's own layout overrules a rule that was only seen, as does one that no nodes can obey.
+            able = any(rank_rules.obeys(nodes * each, self.rank_rules) for nodes in self.node_counts())
+            if needs.job_nodes or not able:
+                self.rank_rules = record.rank_rules(needs.rank_rule, (needs.job_nodes or 1) * each)
 
-        self.memory_per_core_gib, self.room = needs.memory_per_core_gib, None
-        stated = needs.memory_gib or needs.memory_per_node_gib * needs.job_nodes * (not record.knows_memory)
-        if not (stated or record.knows_memory):
-            self.room = room.memory()
-            # Each rank has needs of its own, however many nodes share the data.
-            self.memory_per_core_gib = self.memory_per_core_gib or min(
-                [USUAL_GIB_PER_CORE, *(m.memory_gib / m.cores for m in listed.values())]
-            )
-        self.least_memory = self.room.amount if self.room else stated * GIB / USABLE_MEMORY
+        self.memory_per_core_gib, self.room, self._grown = needs.memory_per_core_gib, None, False
+        self.least_memory = needs.memory_gib * GIB / USABLE_MEMORY
         """Bytes on all nodes together, as the catalog counts them."""
+        if needs.memory_gib or record.knows_memory:
+            return
+        if stated := needs.memory_per_node_gib * (needs.job_nodes or 1) * GIB / USABLE_MEMORY:
+            self.least_memory = record.room.from_stated(stated, needs.growth, work)
+            self._grown = self.least_memory > stated
+            return
+        self.room = record.room.memory(work)
+        self.least_memory = self.room.amount
+        # Each rank has needs of its own, however many nodes share the data.
+        self.memory_per_core_gib = self.memory_per_core_gib or min(
+            [USUAL_GIB_PER_CORE, *(m.memory_gib / m.cores for m in listed.values())]
+        )
+
+    def gpus_used(self, machine: MachineType) -> int:
+        return self._job_gpus or machine.gpus
 
     def sentences(self) -> Iterator[str]:
         """What was read from the runs, with how to say otherwise."""
@@ -128,12 +141,19 @@ class Habits:
             least = f"{where} {fate} {had} ({run.nodes:,} x {run.instance_type})"
             scaled = f", which scales up to {gibibytes(room.amount)}" if room.amount > room.had else ""
             yield f"No run recorded its memory, and {least}{scaled}. --memory says what the job needs."
+        if self._grown:
+            times, total = compact(round(self.needs.growth, 1)), gibibytes(self.least_memory)
+            yield (
+                f"Its data are {times} times those of the job file, so it is given {total} in all. "
+                "Raise its `memory_per_node` to match, or say what it needs with --memory."
+            )
         if self._ranks_assumed:
             yield "The runs do not say their ranks, so they are taken to have used every core."
         if self.gpus.per_node and not self.needs.gpus:
             yield "The job ran on GPUs, so it stays on them, unless you give --gpus 0."
         if self.least_gpus:
-            yield f"By its runs it needs {math.ceil(self.least_gpus.amount):,} GPU(s), unless you give --memory."
+            count = math.ceil(self.least_gpus.amount)
+            yield f"By its runs it needs {count:,} GPU(s), unless you give --memory."
         if self.ranks_per_gpu and not self.gpus.models:
             yield "The catalog does not know the GPUs that it ran on, so any other is taken to be as fast."
         if self.rank_rules and not self.needs.rank_rule:
@@ -172,7 +192,7 @@ class Habits:
             "other GPUs than in the runs": gpus and self.gpus.refusal(machine.name),
             "too few GPUs for its ranks": self.ranks_per_gpu
             and not measured
-            and ranks > self.ranks_per_gpu * gpus + 0.5,
+            and ranks > self.ranks_per_gpu * self.gpus_used(machine) + 0.5,
             "too few cores": not 1 <= ranks <= machine.vcpus // self.threads,
             "too little memory": machine.memory_gib
             < max(needs.memory_per_node_gib / USABLE_MEMORY, self.memory_per_core_gib * machine.cores),
@@ -191,9 +211,9 @@ class Habits:
             return self.needs.ranks_per_node
         if self.needs.threads and not self.ranks_per_gpu:
             return machine.cores // self.threads
-        if runs := self.runs.get(machine.name):
+        if (runs := self.runs.get(machine.name)) and not (self._job_gpus and self.ranks_per_gpu):
             usual = max if self.rank_rules else statistics.median_high
             return max(1, round(usual([run.ranks / run.nodes for run in runs])))
         if self.ranks_per_gpu:
-            return max(1, round(self.ranks_per_gpu * machine.gpus))
+            return max(1, round(self.ranks_per_gpu * self.gpus_used(machine)))
         return int(min(machine.vcpus, self.cpus_per_core * machine.cores)) // self.threads

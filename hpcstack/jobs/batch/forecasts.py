@@ -16,6 +16,8 @@ class App(NamedTuple):
     name: str
     """In the runs."""
     size_formula: str | None = None
+    gpus: int = 0
+    """Those that it asks for on each node."""
 
 
 class Question(NamedTuple):
@@ -52,7 +54,7 @@ class Forecaster:
                 from hpcstack.economics.track_record import TrackRecord
 
                 runs = resized(runs, app.size_formula) if app.size_formula else runs
-                self._records[app] = TrackRecord(runs, app.size_formula)
+                self._records[app] = TrackRecord(runs, app.size_formula, app.gpus)
         return self._records[app]
 
     def answers(self, app: App, questions: list[Question], params: dict[str, str]) -> dict[Question, Answer]:

@@ -12,6 +12,7 @@ from hpcstack.economics.spot.interval import Restarts
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.batch.models import HERE, MAX_JOBS, BatchFile, Client, Hardware, Work
 from hpcstack.jobs.batch.swf import read_trace
+from hpcstack.jobs.growth import data_growth
 from hpcstack.jobs.loading import load_sweep
 from hpcstack.jobs.models import Job
 from hpcstack.jobs.params import in_text
@@ -43,6 +44,8 @@ class Item:
     seconds: int | None
     job: Job | None = None
     refusal: str | None = None
+    growth: float = 1
+    """How many times its data are those for which its job file states its memory."""
 
 
 @dataclass(frozen=True)
@@ -210,7 +213,8 @@ def _items(batch: BatchFile, place: int, folder: Path, warnings: list[Problem]) 
         if entry.gpus_per_node is None
         else entry.gpus_per_node,
     )
-    points = [Item(demand, place, entry, entry.time, point) for point in job.points()]
+    growth = data_growth(folder / entry.job, job.points()) if entry.params else 1
+    points = [Item(demand, place, entry, entry.time, point, growth=growth) for point in job.points()]
     for _ in range(job.repeats * entry.repeats):
         yield from points
 

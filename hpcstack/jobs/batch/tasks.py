@@ -19,7 +19,7 @@ from hpcstack.economics.placement.options import (
     shape_on,
     special_sites,
 )
-from hpcstack.economics.rank_rules import described, most_per_node
+from hpcstack.economics.rank_rules import RankRule, described, most_per_node
 from hpcstack.economics.speeds import catalog_type
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.batch.fleet import Fleet, location
@@ -39,7 +39,7 @@ Subject = tuple[App, tuple[tuple[str, str], ...]]
 """An app, and the values of its parameters."""
 
 
-def on_pool(item: Item, job: Job, site: Site, nodes: int, ranks_per_node: int) -> Job:
+def on_pool(item: Item, job: Job, site: Site, nodes: int, ranks_per_node: int, gpus: int) -> Job:
     """The job as it is sent there."""
     demand = item.demand
     fills = ranks_per_node == site.cores // demand.threads
@@ -49,7 +49,7 @@ def on_pool(item: Item, job: Job, site: Site, nodes: int, ranks_per_node: int) -
             "nodes": nodes,
             "ranks_per_node": ranks_per_node if demand.cores or not fills else job.ranks_per_node,
             "memory_per_node": memory_of(demand, ranks_per_node) or None,
-            "gpus_per_node": demand.gpus or job.gpus_per_node * bool(job.gpu_command),
+            "gpus_per_node": demand.gpus or (job.gpus_per_node if job.gpu_command else gpus),
         }
     )
 
@@ -74,7 +74,7 @@ def make_batch(
     predicted = _predicted(loaded, shapes, forecaster)
 
     special, tasks, problems = special_sites(fleet.sites), [], {}
-    node_bytes = {site.instance_type: site.memory / USABLE_MEMORY for site in fleet.sites}
+    node_bytes = {site.instance_type: _whole_memory(site) for site in fleet.sites}
     for item, own in zip(loaded.items, shapes, strict=True):
         ways: dict[Site, tuple[Shape, Timing] | str] = {}
         timed, record = [], None
@@ -88,6 +88,9 @@ def make_batch(
             if not timing:
                 ways[site] = "the batch gives no time for it here, and it has no runs"
             else:
+                timing = timing._replace(
+                    memory=max(timing.memory, _stated_memory(item, record, node_bytes) / shape.nodes)
+                )
                 short = record and answer and _too_small(item, site, shape, record, answer, node_bytes)
                 ways[site] = short or (shape, timing)
         if timed and not any(timed) and not item.entry.times:
@@ -129,9 +132,11 @@ def _shape(item: Item, site: Site, spec: Spec, record: "TrackRecord | None") -> 
         demand = usual
     elif record:
         return str(usual)
+    rules = _rank_rules(item, record)
+    if demand.cores and rules and not _given(item, site):
+        ranks = most_per_node(1, -(-demand.cores // demand.threads), rules) or 1
+        demand = replace(demand, cores=ranks * demand.threads)
     if not (demand.cores or demand.ranks_per_node):
-        stated = job.rank_rule if job else None
-        rules = record.rank_rules(stated) if record else (stated,) if stated else ()
         if not (each := most_per_node(demand.nodes, max(1, site.cores // demand.threads), rules)):
             return f"its ranks are to be {described(rules)}, which {demand.nodes} of these nodes cannot have"
         demand = replace(demand, ranks_per_node=each)
@@ -139,7 +144,7 @@ def _shape(item: Item, site: Site, spec: Spec, record: "TrackRecord | None") -> 
     if isinstance(shape, str) or not job:
         return shape
     node = Node(site.pool, site.cores, site.cores, -(-site.memory // MIB), site.gpus, None)
-    sent = on_pool(item, job, site, shape.nodes, shape.ranks_per_node)
+    sent = on_pool(item, job, site, shape.nodes, shape.ranks_per_node, shape.gpus)
     problems = check_cluster(sent, spec, {site.pool: [node] * (site.fixed + site.elastic)})
     return next((problem.message.rstrip(".") for problem in problems if problem.severity == "error"), shape)
 
@@ -153,9 +158,17 @@ def _as_it_ran(item: Item, site: Site, record: "TrackRecord") -> Demand | str:
         return "it ran on GPUs, and these nodes have none"
     if not _given(item, site) and (refusal := use.refusal(site.instance_type)):
         return refusal[0].lower() + refusal[1:].rstrip(".")
+    gpus, shared = demand.gpus or site.gpus, record.ranks_per_gpu or 1
     own = [run.ranks // run.nodes for run in record.completed if run.instance_type == site.instance_type]
-    each = None if item.job or demand.cores else median_high(own or [site.gpus])
-    return replace(demand, gpus=demand.gpus or site.gpus, ranks_per_node=demand.ranks_per_node or each)
+    each = median_high(own) if own and not demand.gpus else max(1, round(shared * gpus))
+    if not demand.cores:
+        each = most_per_node(demand.nodes, each, _rank_rules(item, record)) or each
+    return replace(demand, gpus=gpus, ranks_per_node=demand.ranks_per_node or each)
+
+
+def _rank_rules(item: Item, record: "TrackRecord | None") -> tuple[RankRule, ...]:
+    stated = item.job.rank_rule if item.job else None
+    return record.rank_rules(stated) if record else (stated,) if stated else ()
 
 
 def _given(item: Item, site: Site) -> float | None:
@@ -172,6 +185,20 @@ def _timing(item: Item, site: Site, answer: Answer | None) -> Timing | None:
     return Timing(limit, limit, "time-limit") if limit and not item.entry.times else None
 
 
+def _stated_memory(item: Item, record: "TrackRecord | None", node_bytes: Mapping[str, float]) -> float:
+    """On all nodes together, by the job file, where no run recorded any."""
+    job = item.job
+    if not (job and job.memory_per_node) or item.demand.memory_per_core or (record and record.knows_memory):
+        return 0
+    stated = job.memory_per_node * job.nodes
+    if not record:
+        return stated * max(1, item.growth)
+    work = record.work(job.work, job.values)
+    return round(
+        USABLE_MEMORY * record.room.from_stated(stated / USABLE_MEMORY, item.growth, work, node_bytes)
+    )
+
+
 def _too_small(
     item: Item,
     site: Site,
@@ -185,9 +212,10 @@ def _too_small(
         return f"{SHORT_OF_MEMORY}: a run that was no larger ran out on this type"
     if record.knows_memory or item.demand.memory_per_core or item.demand.memory_per_node:
         return None
-    room = record.room(answer.size, item.job.values if item.job else {})
-    machine, needs = catalog_type(site.instance_type), room.memory(node_bytes).amount
-    has = shape.nodes * (machine.memory_gib * GIB if machine else site.memory / USABLE_MEMORY)
+    needs = record.room.memory(
+        record.work(answer.size, item.job.values if item.job else {}), node_bytes
+    ).amount
+    has = shape.nodes * _whole_memory(site)
     if has >= needs * (1 - 1e-9):
         return None
     return (
@@ -196,16 +224,23 @@ def _too_small(
     )
 
 
+def _whole_memory(site: Site) -> float:
+    machine = catalog_type(site.instance_type)
+    return machine.memory_gib * GIB if machine else site.memory / USABLE_MEMORY
+
+
 def _on_gpus(item: Item, site: Site) -> bool:
     return bool(item.job and item.job.gpu_command and site.gpus)
 
 
 def _subject(item: Item, site: Site) -> Subject:
     if not (job := item.job):
-        return App(item.entry.app or item.entry.name or ""), ()
-    return App(GPU_APP.format(job.name) if _on_gpus(item, site) else job.name, job.size), (
-        *job.values.items(),
-    )
+        return App(item.entry.app or item.entry.name or "", None, item.demand.gpus), ()
+    if _on_gpus(item, site):
+        app = App(GPU_APP.format(job.name), job.size, item.demand.gpus or job.gpus_per_node or 1)
+    else:
+        app = App(job.name, job.size, item.demand.gpus)
+    return app, (*job.values.items(),)
 
 
 def _record(item: Item, site: Site, forecaster: Forecaster) -> "TrackRecord | None":

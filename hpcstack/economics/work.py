@@ -1,0 +1,31 @@
+"""How much data one size stands for beside another. They grow as the size, less its count of steps."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+from hpcstack.economics.size_formula import named_as_steps, names_in, size_of
+from hpcstack.errors import HpcstackError
+
+
+class Work(NamedTuple):
+    size: float
+    one_step: float | None
+    """None unless the size follows from the parameters."""
+
+    @classmethod
+    def of(cls, formula: str | None, size: float | None, params: Mapping[str, str]) -> Self:
+        size = size or 1
+        try:
+            if formula and math.isclose(size_of(formula, params), size, rel_tol=1e-6):
+                steps = {name: "1" for name in names_in(formula) if named_as_steps(name)}
+                return cls(size, size_of(formula, {**params, **steps}))
+        except HpcstackError:
+            pass
+        return cls(size, None)
+
+    def shares(self, others: Sequence["Work"]) -> list[float]:
+        """The data of each, as a share of these."""
+        stepless = all(one.one_step for one in (self, *others))
+        own, *rest = ((stepless and one.one_step) or one.size for one in (self, *others))
+        return [1 if math.isclose(one, own, rel_tol=1e-8) else one / own for one in rest]
