@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from hpcstack.cli import place_submit
 from tests.spot.test_risk import simulated
 from tests.support import ROOT
 
@@ -123,6 +124,23 @@ def test_stated_memory_follows_larger_parameters_and_fewer_nodes(desk):
     entry = job_file(desk, **fields) | {"time": "1h"}
     pools = [desk.place([entry | more])["a"]["pool"] for more in ({}, {"params": {"n": 4}}, {"nodes": 1})]
     assert pools == ["small", "large", "large"]
+
+
+def test_a_job_is_sent_with_the_gpus_and_memory_of_its_plan(desk, monkeypatch):
+    sent = []
+
+    def send(plan, loaded, *_):
+        sent.extend(place_submit._as_planned(item, plan.slots[0], item.job) for item in loaded.items)
+        return {"a": {"id": "a-1", "error": None}}
+
+    monkeypatch.setattr(place_submit, "send", send)
+    desk.cloud(gpu={"instance_type": "g5.12xlarge"})
+    entry = job_file(desk, command="./a {n}", params={"n": 1}, size="n", memory_per_node="20GiB")
+    flags = runs(desk, "a,g5.12xlarge,1,4,1,500", "a,g5.12xlarge,1,4,2,1000")
+    desk.place([entry | {"params": {"n": 2}}], *flags, "--submit")
+    assert [(job.gpus_per_node, job.ranks_per_node, job.memory_per_node) for job in sent] == [
+        (4, 4, 40 << 30)
+    ]
 
 
 def test_a_measured_pool_wins_and_a_cheaper_one_is_offered_as_a_trial(desk):
