@@ -83,7 +83,7 @@ def predict(
             predict_output.print_table(rows)
         return
 
-    runs, job, size = workload(job_file, app, param, size, known)
+    runs, job, size, _ = workload(job_file, app, param, size, known)
     gpus = job.gpus_per_node if job else 0
     runs = [*with_gpus(runs, gpus)]
     model = fit(runs)

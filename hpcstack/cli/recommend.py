@@ -175,7 +175,7 @@ def recommend(
             raise HpcstackError(
                 f"{path} is there already, and was left as it is.", f"Name a new file with {flag}."
             )
-    runs, job, size = workload(job_file, app, param, size, known_runs(runs_file, file, local))
+    runs, job, size, growth = workload(job_file, app, param, size, known_runs(runs_file, file, local))
     base = own_spec(file)
 
     from hpcstack.cli.recommend_output import notes, print_recommendation
@@ -185,7 +185,6 @@ def recommend(
     from hpcstack.economics.job_cost import STARTUP_SECONDS, Terms
     from hpcstack.economics.spot.interval import Restarts
     from hpcstack.economics.track_record import TrackRecord
-    from hpcstack.jobs.growth import data_growth
     from hpcstack.jobs.restarts import terms_for
     from hpcstack.spec.values import GIB
 
@@ -205,7 +204,7 @@ def recommend(
         roam=roam,
         data_bytes=data and data * GIB,
     )
-    if job and job_file:
+    if job:
         needs = replace(
             needs,
             memory_per_node_gib=(job.memory_per_node or 0) / GIB,
@@ -213,7 +212,7 @@ def recommend(
             threads=job.threads_per_rank,
             ranks_per_node=job.ranks_per_node,
             job_nodes=job.nodes if job.nodes > 1 or "nodes" in job.model_fields_set else None,
-            growth=data_growth(job_file, [job], size),
+            growth=growth,
             rank_rule=rank_rule or job.rank_rule,
             params=job.values,
         )

@@ -47,6 +47,8 @@ class Workload(NamedTuple):
     runs: "list[Run]"
     job: "Job | None"
     size: float | None
+    growth: float
+    """How many times its data are those for which the job file states its memory."""
 
 
 def runs_in(path: Path) -> "list[Run]":
@@ -100,11 +102,13 @@ def workload(
     """Without a job file or a name, the runs must be of one job."""
     if size is not None and not 0 < size < math.inf:
         raise typer.BadParameter("It must be a number above zero.", param_hint="--size")
-    job = None
+    job, growth = None, 1.0
     if job_file:
+        from hpcstack.jobs.growth import data_growth
         from hpcstack.jobs.loading import load_job
 
-        job = load_job(job_file, common.parse_params(params)).value
+        loaded = load_job(job_file, common.parse_params(params))
+        job, (growth,) = loaded.value, data_growth(loaded.written, [loaded.value], size)
         if job.gpu_command:
             job = _one_command(job, app)
     elif params:
@@ -120,7 +124,7 @@ def workload(
 
         own = resized(own, job.size)
     size, sizes = size or (job.work if job else None), {run.size for run in own}
-    return Workload(own, job, sizes.pop() if size is None and len(sizes) == 1 else size)
+    return Workload(own, job, sizes.pop() if size is None and len(sizes) == 1 else size, growth)
 
 
 def _one_command(job: "Job", app: str | None) -> "Job":

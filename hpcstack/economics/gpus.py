@@ -47,10 +47,15 @@ def ranks_on_gpus(runs: Sequence[Run]) -> list[float]:
     return [run.ranks / run.nodes / gpus for run in runs if (gpus := gpus_of(run))]
 
 
-def held_by_gpus(runs: Sequence[Run], queries: Sequence["Query"], asked: int) -> Sequence["Query"]:
-    """More ranks or threads on the same GPUs gain nothing, so each query gets the most that a run had."""
+def held_by_gpus(
+    runs: Sequence[Run], queries: Sequence["Query"], asked: int
+) -> tuple[Sequence["Query"], list[float]]:
+    """More ranks or threads on the same GPUs gain nothing, so each query gets the most that a run had.
+
+    With each comes how many times longer it may take, where its ranks have fewer GPUs than in the runs.
+    """
     if not (GpuUse.of(runs, asked).per_node and (shares := ranks_on_gpus(runs))):
-        return queries
+        return queries, [1]
     threads = max(run.threads_per_rank or 1 for run in runs)
     had = {run.instance_type: run.gpus_per_node for run in runs}
 
@@ -59,13 +64,12 @@ def held_by_gpus(runs: Sequence[Run], queries: Sequence["Query"], asked: int) ->
         machine = catalog_type(name)
         return max(shares) * (asked or (machine and machine.gpus) or had.get(name) or math.inf)
 
-    return [
-        one._replace(
-            ranks=max(one.nodes, round(min(one.ranks, one.nodes * most(one.instance_type)))),
-            threads=min(one.threads, threads),
-        )
-        for one in queries
+    served = [min(one.ranks, one.nodes * most(one.instance_type)) for one in queries]
+    held = [
+        one._replace(ranks=max(one.nodes, round(ranks)), threads=min(one.threads, threads))
+        for one, ranks in zip(queries, served, strict=True)
     ]
+    return held, [max(1, one.ranks / ranks) for one, ranks in zip(held, served, strict=True)]
 
 
 @dataclass(frozen=True)

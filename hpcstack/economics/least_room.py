@@ -37,14 +37,15 @@ class LeastRoom:
 
     def _shares(self, work: Work) -> tuple[list[tuple[Run, float]], list[tuple[Run, float]]]:
         """The runs that completed, and those killed beyond them, each with its data as a share of these."""
-        shares = list(zip(self._runs, work.shares(self._works), strict=True))
-        completed = [(run, share) for run, share in shares if run.outcome == "completed"]
-        largest = max(share for _, share in completed)
-        return completed, [(run, share) for run, share in shares if largest < share <= 1]
+        shares = [(run, work.share(own), own) for run, own in zip(self._runs, self._works, strict=True)]
+        done = [one for one in shares if one[0].outcome == "completed"]
+        # A run that does not say its parameters may owe its size to its steps.
+        done = [one for one in done if work.one_step and one[2].one_step] or done
+        largest = max(share for _, share, _ in done)
+        killed = [(run, share) for run, share, _ in shares if run.outcome != "completed"]
+        return [one[:2] for one in done], [(run, share) for run, share in killed if largest < share <= 1]
 
-    def memory(self, work: Work, node_bytes: Mapping[str, float] | None = None) -> Room:
-        """In bytes. `node_bytes` is for types that the catalog lacks."""
-
+    def _memory(self, work: Work, node_bytes: Mapping[str, float] | None) -> tuple[Room, list[Room]]:
         def had(run: Run) -> float:
             machine, stated = self._machine(run.instance_type), (node_bytes or {}).get(run.instance_type)
             usual = USUAL_GIB_PER_CORE * GIB * cpus_per_node(run)
@@ -52,16 +53,22 @@ class LeastRoom:
 
         completed, killed = self._shares(work)
         least = _least([(run, share, had(run)) for run, share in completed])
-        more = (Room(_AFTER_KILL * had(run) / share, run, had(run)) for run, share in killed)
-        return max([least, *more], key=lambda room: room.amount)
+        return least, [Room(_AFTER_KILL * had(run) / share, run, had(run)) for run, share in killed]
+
+    def memory(self, work: Work, node_bytes: Mapping[str, float] | None = None) -> Room:
+        """In bytes. `node_bytes` is for types that the catalog lacks."""
+        least, killed = self._memory(work, node_bytes)
+        return max([least, *killed], key=lambda room: room.amount)
 
     def from_stated(
         self, stated: float, growth: float, work: Work, node_bytes: Mapping[str, float] | None = None
     ) -> float:
-        """A job file's figure holds for its own data. For more it grows, up to what the runs found enough."""
-        if growth <= 1:
-            return stated
-        return max(stated, min(stated * growth, self.memory(work, node_bytes).amount))
+        """A job file's figure holds for its own data, unless a run with them was killed.
+
+        For more data it grows, up to what the runs found enough.
+        """
+        least, killed = self._memory(work, node_bytes)
+        return max([stated, min(stated * growth, least.amount), *(room.amount for room in killed)])
 
     def gpus(self, work: Work) -> Room | None:
         """No run records the memory of its GPUs, so their count stands for it."""

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -55,12 +55,13 @@ class Outlook:
 
 def within_reach(model: Model, queries: Sequence[Query], gpus: int) -> Forecast:
     """The model's forecast, unless a size is so far off that its unit must be another."""
-    found = model.predict(held_by_gpus(model.runs, queries, gpus))
+    held, slower = held_by_gpus(model.runs, queries, gpus)
+    found = model.predict(held)
     if (found.size_reach > MAX_REACH).any():
         size, app = queries[int(found.size_reach.argmax())].size, model.runs[0].app
         message = f"A size of {size:g} is over {MAX_REACH:g} times beyond the runs of {app}."
         raise HpcstackError(message, "Give it in the same unit as theirs.")
-    return found
+    return replace(found, seconds=found.seconds * slower, high=found.high * slower)
 
 
 class TrackRecord:

@@ -1,11 +1,13 @@
 """How much data one size stands for beside another. They grow as the size, less its count of steps."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 from hpcstack.economics.size_formula import named_as_steps, names_in, size_of
 from hpcstack.errors import HpcstackError
+
+_MOST = 1e15
 
 
 class Work(NamedTuple):
@@ -24,8 +26,7 @@ class Work(NamedTuple):
             pass
         return cls(size, None)
 
-    def shares(self, others: Sequence["Work"]) -> list[float]:
-        """The data of each, as a share of these."""
-        stepless = all(one.one_step for one in (self, *others))
-        own, *rest = ((stepless and one.one_step) or one.size for one in (self, *others))
-        return [1 if math.isclose(one, own, rel_tol=1e-8) else one / own for one in rest]
+    def share(self, other: "Work") -> float:
+        """The other's data, as a share of these."""
+        share = other.one_step / self.one_step if self.one_step and other.one_step else other.size / self.size
+        return 1 if math.isclose(share, 1, rel_tol=1e-8) else min(max(share, 1 / _MOST), _MOST)

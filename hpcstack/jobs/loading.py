@@ -1,6 +1,7 @@
 """Reading a job file."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,12 +32,18 @@ class Shape(NamedTuple):
 AS_WRITTEN = Shape()
 
 
+@dataclass(frozen=True)
+class LoadedJob(Loaded[Job]):
+    written: Job
+    """As its file has it."""
+
+
 def load_sweep(
     path: Path,
     overrides: Mapping[str, str] | None = None,
     more_rules: Rules = lambda _: (),
     shape: Shape = AS_WRITTEN,
-) -> Loaded[Job]:
+) -> LoadedJob:
     """Raises InvalidFile. `overrides` replace the values of parameters that the file has."""
     values = dict(overrides or {})
 
@@ -59,12 +66,12 @@ def load_sweep(
         if name not in known:
             hint = suggest(name, known) if known else "Give it a default under `params:`."
             raise HpcstackError(f"{path} has no parameter {name}.", hint)
-    return Loaded(shape.of(loaded.value).with_params(values), loaded.warnings)
+    return LoadedJob(shape.of(loaded.value).with_params(values), loaded.warnings, loaded.value)
 
 
 def load_job(
     path: Path, overrides: Mapping[str, str] | None = None, more_rules: Rules = lambda _: ()
-) -> Loaded[Job]:
+) -> LoadedJob:
     """As load_sweep, for a command that needs one value of each parameter."""
     loaded = load_sweep(path, overrides, more_rules)
     if swept := {name: values for name, values in loaded.value.params.items() if len(values) > 1}:

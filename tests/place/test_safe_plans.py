@@ -126,6 +126,22 @@ def test_stated_memory_follows_larger_parameters_and_fewer_nodes(desk):
     assert pools == ["small", "large", "large"]
 
 
+def test_each_run_of_a_sweep_has_the_memory_of_its_own_data(desk):
+    desk.cloud()
+    fields = {"command": "./a {n} {m}", "params": {"n": [1, 8], "m": 1}, "size": "n * m"}
+    entry = job_file(desk, **fields, memory_per_node="20GiB") | {"time": "1h"}
+    plan = desk.place([entry | {"params": {"m": 2}}])
+    assert [[job["params"]["n"] for job in plan[part]] for part in ("placed", "left_out")] == [["1"], ["8"]]
+    assert not desk.place([entry | {"params": {"m": "1e300"}}])["placed"]
+
+
+def test_a_job_keeps_as_many_gpus_as_its_size_has_had(desk):
+    desk.cloud(gpu={"instance_type": "g5.12xlarge"})
+    flags = runs(desk, "a,g5.12xlarge,1,4,1,100", "a,g5.12xlarge,3,12,4,140")
+    assert "it needs 12" in desk.place([{"app": "a", "size": 4}], *flags)["a"]["elsewhere"]["cloud/gpu"]
+    assert desk.place([{"app": "a", "size": 4, "nodes": 3}], *flags)["a"]["pool"] == "gpu"
+
+
 def test_a_job_is_sent_with_the_gpus_and_memory_of_its_plan(desk, monkeypatch):
     sent = []
 

@@ -101,6 +101,34 @@ def test_stated_memory_grows_with_the_data_up_to_what_the_runs_had(ask):
     assert nodes("230GiB", "-p n=4") == 4
 
 
+def test_stated_memory_does_not_overrule_a_kill(ask):
+    rows = ["r6i.4xlarge,1,8,1,100,completed", "r6i.4xlarge,1,8,2,9,out-of-memory"]
+    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,outcome")
+    found = ask(runs, job={"size": 2, "memory_per_node": "20GiB"})
+    assert min(option["memory_bytes"] for option in offered(found)) >= 256 * GIB
+
+
+def test_a_run_without_parameters_lowers_nothing(ask):
+    rows = ['r6i.8xlarge,1,12,80,900,"{""n"": ""1"", ""steps"": ""80""}"', "r6i.8xlarge,1,12,80,910,"]
+    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,params")
+    job = {"command": "./wx {n} {steps}", "params": {"n": 4, "steps": 20}, "size": "n * steps"}
+    assert min(option["memory_bytes"] for option in offered(ask(runs, job=job))) >= 1024 * GIB
+
+
+@pytest.mark.parametrize("completed", ["c6i.8xlarge,2,24", "c6a.8xlarge,4,48", "c6i.8xlarge,4,48"])
+def test_a_setup_that_mostly_times_out_is_not_excused_by_a_completion(ask, completed):
+    rows = [f"c6i.8xlarge,{n},{12 * n},1,{400 / n},completed" for n in (2, 4)]
+    rows += [f"{completed},2,400,completed", *["c6i.8xlarge,4,48,2,28800,timeout"] * 3]
+    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,outcome")
+    ask(f"{runs} --size 2 --deadline 3h --type c6i.8xlarge --nodes 4", status=1)
+
+
+def test_a_rank_with_fewer_gpus_than_in_the_runs_takes_longer(ask):
+    rows = ["g5.12xlarge,1,1,1,900,4", "g5.12xlarge,2,2,1,460,4"]
+    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,gpus_per_node")
+    assert ask(f"{runs} --measured --nodes 4", job={"gpus_per_node": 1})["best"]["seconds"] > 850
+
+
 def test_a_setup_that_has_only_failed_is_a_guess(ask):
     rows = [f"c6i.8xlarge,{n},{12 * n},1,{1000 / n},completed" for n in (1, 2, 6)]
     columns = "instance_type,nodes,ranks,size,seconds,outcome"

@@ -1,5 +1,6 @@
 """A run that reached its time limit has no time, but it shows that the work takes longer than that."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -28,20 +29,23 @@ def heed_timeouts(
 
 def _least_seconds(runs: Sequence[Run], queries: Sequence[Query]) -> Array:
     least = np.zeros(len(queries))
-    if not (timeouts := {(Query.of(run), run.seconds) for run in runs if run.outcome == "timeout"}):
+    if not (timeouts := [run for run in runs if run.outcome == "timeout"]):
         return least
     sizes = np.array([query.size or np.nan for query in queries])
+    nodes = np.array([query.nodes for query in queries])
     cores = np.array([query.ranks * query.threads for query in queries])
     types = np.array([query.instance_type for query in queries])
-    done = [Query.of(run) for run in runs if run.undisturbed]
-    for setup, seconds in timeouts:
-        own_cores, same = setup.ranks * setup.threads, types == setup.instance_type
+    done, counts = [Query.of(run) for run in runs if run.undisturbed], Counter(map(Query.of, timeouts))
+    for setup, seconds in {(Query.of(run), run.seconds) for run in timeouts}:
+        name, own_cores = setup.instance_type, setup.ranks * setup.threads
+        same = types == name
         reaches = sizes >= setup.size if setup.size else np.isnan(sizes)
-        as_large = [one for one in done if (one.size or 0) >= (setup.size or 0)]
-        if as_large:
-            # It hung, or had too few nodes. It then speaks only for setups smaller than all that completed.
-            fewest = min(one.ranks * one.threads for one in as_large)
-            reaches &= same & (cores <= own_cores) & (own_cores < fewest)
+        if as_large := [one for one in done if (one.size or 0) >= (setup.size or 0)]:
+            # It hung, or its setup is bad. It speaks only for that, and for less than all that completed.
+            alike = [(one.nodes, one.ranks * one.threads) for one in as_large if one.instance_type == name]
+            hung = alike.count((setup.nodes, own_cores)) >= counts[setup]
+            smaller = (cores <= own_cores) & all(own_cores < more for _, more in alike)
+            reaches &= same & (smaller | ((nodes == setup.nodes) & (cores == own_cores) & (not hung)))
         bound = seconds * np.minimum(1, own_cores / cores) * np.where(same, 1, _OTHER_TYPE)
         least = np.maximum(least, bound * reaches)
     return least

@@ -142,10 +142,12 @@ class Habits:
             scaled = f", which scales up to {gibibytes(room.amount)}" if room.amount > room.had else ""
             yield f"No run recorded its memory, and {least}{scaled}. --memory says what the job needs."
         if self._grown:
-            times, total = compact(round(self.needs.growth, 1)), gibibytes(self.least_memory)
+            times = compact(round(self.needs.growth, 1))
+            why = f"Its data are {times} times those of the job file"
             yield (
-                f"Its data are {times} times those of the job file, so it is given {total} in all. "
-                "Raise its `memory_per_node` to match, or say what it needs with --memory."
+                f"{why if self.needs.growth > 1 else 'A run that was no larger ran out of memory'}, so it is "
+                f"given {gibibytes(self.least_memory)} in all. Raise its `memory_per_node` to match, or say "
+                "what it needs with --memory."
             )
         if self._ranks_assumed:
             yield "The runs do not say their ranks, so they are taken to have used every core."

@@ -213,8 +213,11 @@ def _items(batch: BatchFile, place: int, folder: Path, warnings: list[Problem]) 
         if entry.gpus_per_node is None
         else entry.gpus_per_node,
     )
-    growth = data_growth(folder / entry.job, job.points()) if entry.params else 1
-    points = [Item(demand, place, entry, entry.time, point, growth=growth) for point in job.points()]
+    jobs = job.points()
+    points = [
+        Item(demand, place, entry, entry.time, point, growth=growth)
+        for point, growth in zip(jobs, data_growth(loaded.written, jobs), strict=True)
+    ]
     for _ in range(job.repeats * entry.repeats):
         yield from points
 

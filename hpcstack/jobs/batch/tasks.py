@@ -6,12 +6,9 @@ from dataclasses import replace
 from statistics import median_high
 from typing import TYPE_CHECKING
 
-from hpcstack.economics.figures import gibibytes
-from hpcstack.economics.job_cluster import USABLE_MEMORY
 from hpcstack.economics.job_cost import Terms
 from hpcstack.economics.placement.model import Batch, Demand, Site
 from hpcstack.economics.placement.options import (
-    SHORT_OF_MEMORY,
     Shape,
     Timing,
     make_task,
@@ -20,17 +17,16 @@ from hpcstack.economics.placement.options import (
     special_sites,
 )
 from hpcstack.economics.rank_rules import RankRule, described, most_per_node
-from hpcstack.economics.speeds import catalog_type
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.batch.fleet import Fleet, location
 from hpcstack.jobs.batch.forecasts import Answer, App, Forecaster, Question
 from hpcstack.jobs.batch.loading import Item, LoadedBatch
+from hpcstack.jobs.batch.room import Rooms
 from hpcstack.jobs.models import GPU_APP, Job
 from hpcstack.jobs.restarts import terms_for
 from hpcstack.jobs.rules import MIB, Node, check_cluster
 from hpcstack.spec.models import Spec
 from hpcstack.spec.problems import InvalidFile, Problem
-from hpcstack.spec.values import GIB
 
 if TYPE_CHECKING:
     from hpcstack.economics.track_record import TrackRecord
@@ -74,7 +70,7 @@ def make_batch(
     predicted = _predicted(loaded, shapes, forecaster)
 
     special, tasks, problems = special_sites(fleet.sites), [], {}
-    node_bytes = {site.instance_type: _whole_memory(site) for site in fleet.sites}
+    rooms = Rooms(fleet.sites)
     for item, own in zip(loaded.items, shapes, strict=True):
         ways: dict[Site, tuple[Shape, Timing] | str] = {}
         timed, record = [], None
@@ -88,11 +84,8 @@ def make_batch(
             if not timing:
                 ways[site] = "the batch gives no time for it here, and it has no runs"
             else:
-                timing = timing._replace(
-                    memory=max(timing.memory, _stated_memory(item, record, node_bytes) / shape.nodes)
-                )
-                short = record and answer and _too_small(item, site, shape, record, answer, node_bytes)
-                ways[site] = short or (shape, timing)
+                fitted = rooms.fit(item, site, shape, timing, record, answer)
+                ways[site] = fitted if isinstance(fitted, str) else (shape, fitted)
         if timed and not any(timed) and not item.entry.times:
             message = (
                 f"No run of {item.job.name if item.job else item.entry.app or item.entry.name} has completed."
@@ -183,50 +176,6 @@ def _timing(item: Item, site: Site, answer: Answer | None) -> Timing | None:
         return answer.timing
     limit = item.job and item.job.time_limit
     return Timing(limit, limit, "time-limit") if limit and not item.entry.times else None
-
-
-def _stated_memory(item: Item, record: "TrackRecord | None", node_bytes: Mapping[str, float]) -> float:
-    """On all nodes together, by the job file, where no run recorded any."""
-    job = item.job
-    if not (job and job.memory_per_node) or item.demand.memory_per_core or (record and record.knows_memory):
-        return 0
-    stated = job.memory_per_node * job.nodes
-    if not record:
-        return stated * max(1, item.growth)
-    work = record.work(job.work, job.values)
-    return round(
-        USABLE_MEMORY * record.room.from_stated(stated / USABLE_MEMORY, item.growth, work, node_bytes)
-    )
-
-
-def _too_small(
-    item: Item,
-    site: Site,
-    shape: Shape,
-    record: "TrackRecord",
-    answer: Answer,
-    node_bytes: Mapping[str, float],
-) -> str | None:
-    """By what has completed and what has not, where no figure for each node tells."""
-    if answer.ran_out:
-        return f"{SHORT_OF_MEMORY}: a run that was no larger ran out on this type"
-    if record.knows_memory or item.demand.memory_per_core or item.demand.memory_per_node:
-        return None
-    needs = record.room.memory(
-        record.work(answer.size, item.job.values if item.job else {}), node_bytes
-    ).amount
-    has = shape.nodes * _whole_memory(site)
-    if has >= needs * (1 - 1e-9):
-        return None
-    return (
-        f"{SHORT_OF_MEMORY}: its nodes have {gibibytes(has)}, and by the least that its runs had it may need "
-        f"{gibibytes(needs)}, unless `memory_per_core` says otherwise"
-    )
-
-
-def _whole_memory(site: Site) -> float:
-    machine = catalog_type(site.instance_type)
-    return machine.memory_gib * GIB if machine else site.memory / USABLE_MEMORY
 
 
 def _on_gpus(item: Item, site: Site) -> bool:
