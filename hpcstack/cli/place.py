@@ -59,7 +59,7 @@ def place(
     from hpcstack.economics.placement.assurance import place_surely
     from hpcstack.jobs.batch.fleet import fleet_of
     from hpcstack.jobs.batch.forecasts import Forecaster
-    from hpcstack.jobs.batch.tasks import make_batch
+    from hpcstack.jobs.batch.tasks import kept_rules, make_batch
 
     fleet = fleet_of(loaded.settings, specs, _ttl_left(specs, paths, local) if submit else None)
     forecaster = Forecaster(lambda: _runs(runs_file, list(paths.values()), local, user))
@@ -67,7 +67,8 @@ def place(
     if objective:
         batch = replace(batch, objective="cost" if objective == "cost" else "finish")
     plan, risks = place_surely(batch)
-    document = place_output.document(plan, risks, loaded.items, fleet.notes)
+    notes = [*fleet.notes, *kept_rules(plan, loaded, forecaster)]
+    document = place_output.document(plan, risks, loaded.items, notes)
     document["trials"] = trials_for(plan, loaded, paths)
     if submit or not as_json:
         place_output.print_plan(document, explain, common.console(as_json))

@@ -17,8 +17,8 @@ from hpcstack.economics.figures import money
 from hpcstack.economics.placement.model import Plan, Slot
 from hpcstack.economics.placement.sequence import in_order, predecessors
 from hpcstack.errors import HpcstackError
+from hpcstack.jobs.batch.layout import on_pool
 from hpcstack.jobs.batch.loading import Item, LoadedBatch
-from hpcstack.jobs.batch.tasks import on_pool
 from hpcstack.jobs.models import Job
 from hpcstack.spec.models import HEAD
 

@@ -104,6 +104,17 @@ def test_ranks_keep_to_the_rule_that_is_stated_or_seen(desk):
     assert desk.place([job_file(desk, nodes=2)], *flags)["a"]["ranks_per_node"] == 18
 
 
+def test_a_given_time_allows_for_cores_that_a_rule_leaves_idle(desk):
+    desk.lab(cpu=1)
+    flags = runs(desk, "a,existing/cpu,1,4,1,100", "a,existing/cpu,2,16,1,60")
+    plan = desk.place([job_file(desk) | {"time": "1h"}], *flags)
+    assert (plan["a"]["ranks_per_node"], plan["a"]["seconds"]) == (4, HOUR)
+    assert any("always a square" in note for note in plan["notes"])
+    hurried = {"time": "1h", "deadline": "90m"}
+    assert "past its deadline" in desk.place([job_file(desk) | hurried], *flags)["a"]["elsewhere"]["lab/cpu"]
+    assert desk.place([job_file(desk, rank_rule="any") | hurried], *flags)["a"]["ranks_per_node"] == 8
+
+
 def test_cores_are_rounded_down_to_a_rule_that_was_seen(desk):
     desk.lab(cpu=(3, {"cores": 20}))
     flags = runs(desk, "a,existing/cpu,1,9,1,100", "a,existing/cpu,1,16,1,60")

@@ -10,6 +10,7 @@ pytestmark = [pytest.mark.nodes, pytest.mark.slow]
 
 JOB = """version: 1
 name: stamp
+rank_rule: any
 script: echo "$(date +%s.%N) $(sleep {nap}; date +%s.%N) $SLURM_JOB_NUM_NODES"
 params: {nap: 1}
 """

@@ -3,28 +3,25 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from statistics import median_high
 from typing import TYPE_CHECKING
 
 from hpcstack.economics.job_cost import Terms
-from hpcstack.economics.placement.model import Batch, Demand, Site
+from hpcstack.economics.placement.model import Batch, Plan, Site
 from hpcstack.economics.placement.options import (
     Shape,
     Timing,
     make_task,
-    memory_of,
-    shape_on,
     special_sites,
 )
-from hpcstack.economics.rank_rules import RankRule, described, most_per_node
+from hpcstack.economics.rank_rules import described
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.batch.fleet import Fleet, location
 from hpcstack.jobs.batch.forecasts import Answer, App, Forecaster, Question
+from hpcstack.jobs.batch.layout import given_time, narrowing, shape_for, uses_gpu_command
 from hpcstack.jobs.batch.loading import Item, LoadedBatch
 from hpcstack.jobs.batch.room import Rooms
-from hpcstack.jobs.models import GPU_APP, Job
+from hpcstack.jobs.models import GPU_APP
 from hpcstack.jobs.restarts import terms_for
-from hpcstack.jobs.rules import MIB, Node, check_cluster
 from hpcstack.spec.models import Spec
 from hpcstack.spec.problems import InvalidFile, Problem
 
@@ -33,21 +30,6 @@ if TYPE_CHECKING:
 
 Subject = tuple[App, tuple[tuple[str, str], ...]]
 """An app, and the values of its parameters."""
-
-
-def on_pool(item: Item, job: Job, site: Site, nodes: int, ranks_per_node: int, gpus: int) -> Job:
-    """The job as it is sent there."""
-    demand = item.demand
-    fills = ranks_per_node == site.cores // demand.threads
-    return job.model_copy(
-        update={
-            "pool": site.pool,
-            "nodes": nodes,
-            "ranks_per_node": ranks_per_node if demand.cores or not fills else job.ranks_per_node,
-            "memory_per_node": memory_of(demand, ranks_per_node) or None,
-            "gpus_per_node": demand.gpus or (job.gpus_per_node if job.gpu_command else gpus),
-        }
-    )
 
 
 def make_batch(
@@ -63,7 +45,7 @@ def make_batch(
     for item in loaded.items:
         if item.entry.trace or item.place not in by_entry:
             by_entry[item.place] = {
-                site: _shape(item, site, specs[site.cluster], _record(item, site, forecaster))
+                site: shape_for(item, site, specs[site.cluster], _record(item, site, forecaster))
                 for site in fleet.sites
             }
         shapes.append(by_entry[item.place])
@@ -80,7 +62,7 @@ def make_batch(
                 continue
             record = _record(item, site, forecaster)
             answer = predicted[_subject(item, site)].get(_question(item, site, shape))
-            timed.append(timing := _timing(item, site, answer))
+            timed.append(timing := _timing(item, site, answer, narrowing(item, site, shape)))
             if not timing:
                 ways[site] = "the batch gives no time for it here, and it has no runs"
             else:
@@ -104,88 +86,37 @@ def make_batch(
     return Batch(fleet.sites, tasks, loaded.settings.objective, shares, fleet.budgets)
 
 
-def _shape(item: Item, site: Site, spec: Spec, record: "TrackRecord | None") -> Shape | str:
-    where, job = item.entry.where, item.job
-    if item.refusal:
-        return item.refusal
-    if where and site.cluster not in where and site.name not in where:
-        return "`where` does not name it"
-    if job and len(job.counts) > 1:
-        return "the job file spans pools, and a batch gives a job one"
-    if job and job.pools and not where and site.pool not in job.pools:
-        return "the job file names another pool"
-    demand = item.demand
-    if job and _on_gpus(item, site):
-        gpus = demand.gpus or job.gpus_per_node or 1
-        nodes = -(-demand.cores // site.cores) if demand.cores else demand.nodes
-        demand = replace(
-            demand, cores=None, nodes=nodes, gpus=gpus, ranks_per_node=job.ranks_per_node or gpus
-        )
-    elif record and isinstance(usual := _as_it_ran(item, site, record), Demand):
-        demand = usual
-    elif record:
-        return str(usual)
-    rules = _rank_rules(item, record)
-    if demand.cores and rules and not _given(item, site):
-        ranks = most_per_node(1, -(-demand.cores // demand.threads), rules) or 1
-        demand = replace(demand, cores=ranks * demand.threads)
-    if not (demand.cores or demand.ranks_per_node):
-        if not (each := most_per_node(demand.nodes, max(1, site.cores // demand.threads), rules)):
-            return f"its ranks are to be {described(rules)}, which {demand.nodes} of these nodes cannot have"
-        demand = replace(demand, ranks_per_node=each)
-    shape = shape_on(demand, site)
-    if isinstance(shape, str) or not job:
-        return shape
-    node = Node(site.pool, site.cores, site.cores, -(-site.memory // MIB), site.gpus, None)
-    sent = on_pool(item, job, site, shape.nodes, shape.ranks_per_node, shape.gpus)
-    problems = check_cluster(sent, spec, {site.pool: [node] * (site.fixed + site.elastic)})
-    return next((problem.message.rstrip(".") for problem in problems if problem.severity == "error"), shape)
+def kept_rules(plan: Plan, loaded: LoadedBatch, forecaster: Forecaster) -> list[str]:
+    """A sentence for each app that leaves cores idle for a rule that was only seen."""
+    notes = {}
+    for slot in plan.slots.values():
+        item, one = loaded.items[slot.task], slot.option
+        shape = Shape(one.nodes, one.ranks_per_node, one.nodes * one.ranks_per_node, one.gpus)
+        record = _record(item, one.site, forecaster)
+        if record and not (item.job and item.job.rank_rule) and narrowing(item, one.site, shape) > 1:
+            notes[record.runs[0].app] = described(record.rank_rules(None))
+    return [
+        f"The ranks of {app} were always {rules}, and are kept so. `rank_rule: any` in a job file lifts that."
+        for app, rules in notes.items()
+    ]
 
 
-def _as_it_ran(item: Item, site: Site, record: "TrackRecord") -> Demand | str:
-    """A job that ran on GPUs stays on them, unless the batch gives it none."""
-    demand, use = item.demand, record.gpus(item.demand.gpus)
-    if item.entry.gpus_per_node == 0 or not use.per_node or demand.gpus > site.gpus:
-        return demand
-    if not site.gpus:
-        return "it ran on GPUs, and these nodes have none"
-    if not _given(item, site) and (refusal := use.refusal(site.instance_type)):
-        return refusal[0].lower() + refusal[1:].rstrip(".")
-    gpus, shared = demand.gpus or site.gpus, record.ranks_per_gpu or 1
-    own = [run.ranks // run.nodes for run in record.completed if run.instance_type == site.instance_type]
-    each = median_high(own) if own and not demand.gpus else max(1, round(shared * gpus))
-    if not demand.cores:
-        each = most_per_node(demand.nodes, each, _rank_rules(item, record)) or each
-    return replace(demand, gpus=gpus, ranks_per_node=demand.ranks_per_node or each)
-
-
-def _rank_rules(item: Item, record: "TrackRecord | None") -> tuple[RankRule, ...]:
-    stated = item.job.rank_rule if item.job else None
-    return record.rank_rules(stated) if record else (stated,) if stated else ()
-
-
-def _given(item: Item, site: Site) -> float | None:
-    return item.entry.times.get(site.name) or item.entry.times.get(site.cluster) or item.seconds
-
-
-def _timing(item: Item, site: Site, answer: Answer | None) -> Timing | None:
-    if given := _given(item, site):
-        high, memory = (max(given, answer.measured), answer.timing.memory) if answer else (given, 0)
-        return Timing(high, high, "given" if high == given else "measured", memory)
+def _timing(item: Item, site: Site, answer: Answer | None, narrowed: float) -> Timing | None:
+    if given := given_time(item, site):
+        seconds, memory = (max(given, answer.measured), answer.timing.memory) if answer else (given, 0)
+        basis = "given" if seconds == given else "measured"
+        # The time may have been given for all the ranks.
+        return Timing(seconds, max(seconds, given * narrowed), basis, memory)
     if answer:
         return answer.timing
     limit = item.job and item.job.time_limit
     return Timing(limit, limit, "time-limit") if limit and not item.entry.times else None
 
 
-def _on_gpus(item: Item, site: Site) -> bool:
-    return bool(item.job and item.job.gpu_command and site.gpus)
-
-
 def _subject(item: Item, site: Site) -> Subject:
     if not (job := item.job):
         return App(item.entry.app or item.entry.name or "", None, item.demand.gpus), ()
-    if _on_gpus(item, site):
+    if uses_gpu_command(item, site):
         app = App(GPU_APP.format(job.name), job.size, item.demand.gpus or job.gpus_per_node or 1)
     else:
         app = App(job.name, job.size, item.demand.gpus)
@@ -194,7 +125,7 @@ def _subject(item: Item, site: Site) -> Subject:
 
 def _record(item: Item, site: Site, forecaster: Forecaster) -> "TrackRecord | None":
     """A mere name with a time of its own stands for no app."""
-    if item.entry.trace or (_given(item, site) and not (item.job or item.entry.app)):
+    if item.entry.trace or (given_time(item, site) and not (item.job or item.entry.app)):
         return None
     return forecaster.record(_subject(item, site)[0])
 
@@ -213,7 +144,7 @@ def _predicted(
             if not isinstance(shape, str) and (record := _record(item, site, forecaster)):
                 question, sizes = _question(item, site, shape), {run.size for run in record.model.runs}
                 comparable = record.model.sized if question.size else len(sizes) == 1
-                if comparable or not _given(item, site):
+                if comparable or not given_time(item, site):
                     wanted[_subject(item, site)].setdefault(question, item.place)
     found: dict[Subject, dict[Question, Answer]] = defaultdict(dict)
     for (app, values), places in wanted.items():
