@@ -296,10 +296,11 @@ def _write(
     common.print_problems(loaded.warnings)
     if lost := base and left_behind(base, loaded.value):
         typer.echo(f"Not carried over from your spec: {', '.join(lost)}.", err=True)
+    priced = estimate(loaded.value)
     try:
-        check_budget(loaded.value, estimate(loaded.value))
+        check_budget(loaded.value, priced)
     except HpcstackError as error:
         typer.echo(f"`plan` and `apply` will refuse it. {error.message} {error.hint}", err=True)
-    hourly = money(estimate(loaded.value).known_hourly_usd)
+    hourly = money(priced.known_hourly_usd)
     typer.echo(f"Wrote {out}. Next: hpcstack apply -f {out}", err=True)
     typer.echo(f"It then bills {hourly} an hour with no job, until: hpcstack destroy -f {out}", err=True)

@@ -13,9 +13,9 @@ from hpcstack.economics.job_cost import Terms
 from hpcstack.economics.recommender import Limits, Option, Recommendation
 from hpcstack.economics.recommender import limits as named
 from hpcstack.economics.recommender.option import Way
+from hpcstack.economics.speeds import SPEED_SOURCES
 
 _FRONT_ROWS = 10
-_BASES = {"hardware": "its hardware", "scores": "your benchmark scores", "guess": "a typical core"}
 
 
 def print_recommendation(
@@ -102,7 +102,7 @@ def _details(option: Option, limits: Limits) -> Iterator[str]:
     yield f"Memory  {gibibytes(option.memory_bytes)} on all nodes"
     yield f"Job     nodes: {option.cluster.nodes}, ranks_per_node: {option.ranks_per_node}"
     if option.guess:
-        source = f" Its speed comes from {_BASES[option.basis]}." if option.basis != "measured" else ""
+        source = f" Its speed comes from {SPEED_SOURCES[option.basis]}." if option.basis != "measured" else ""
         yield f"Nothing surer would do. This is a guess: {option.guess}.{source}"
     yield from option.tariff.notes
 

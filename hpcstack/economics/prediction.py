@@ -12,12 +12,11 @@ from hpcstack.economics.predictor import Model, Query
 from hpcstack.economics.predictor.memory import Memory, NodeMemory
 from hpcstack.economics.predictor.timeouts import heed_timeouts
 from hpcstack.economics.runs import Run, type_name
-from hpcstack.economics.speeds import Basis, Speeds, catalog_type
+from hpcstack.economics.speeds import SPEED_SOURCES, Basis, Speeds, catalog_type
 from hpcstack.economics.track_record import within_reach
 from hpcstack.spec.models import MAX_NODES, Spec
 from hpcstack.spec.values import GIB
 
-_BASES = {"hardware": "its hardware", "scores": "your benchmark scores", "guess": "a typical core"}
 _FIGURES = ("seconds", "low", "high", "communication", "size_reach", "nodes_reach", "load_reach")
 _NO_COST = dict.fromkeys(
     ("cost_usd", "cost_low_usd", "cost_high_usd", "cost_parts", "node_mtbi_seconds", "spot")
@@ -54,7 +53,8 @@ class Prediction:
         if self.tariff and (lost := self.tariff.lost(self.seconds)) > self.seconds / 10:
             yield f"On spot, interruptions add {duration(lost)} on average. `hpcstack spot advise` weighs it."
         if self.basis != "measured":
-            yield f"It never ran on {self.query.instance_type}, whose speed comes from {_BASES[self.basis]}."
+            source = SPEED_SOURCES[self.basis]
+            yield f"It never ran on {self.query.instance_type}, whose speed comes from {source}."
 
     def as_json(self) -> dict[str, Any]:
         def short(value: float) -> float:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from hpcstack.economics.predictor import Query
 
 Basis = Literal["measured", "scores", "hardware", "guess"]
+SPEED_SOURCES = {"hardware": "its hardware", "scores": "your benchmark scores", "guess": "a typical core"}
 
 _TYPICAL_CORE = 4.3
 _LONE_THREAD = 0.5

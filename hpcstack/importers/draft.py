@@ -9,14 +9,12 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from hpcstack.importers.source import Value
-from hpcstack.spec.models import HEAD
+from hpcstack.spec.models import RESERVED_POOLS
 from hpcstack.spec.problems import KeyPath, Problem
 from hpcstack.spec.secrets import find_secrets
 
 # No field that is ever given this accepts it.
 PLACEHOLDER = "<fill in>"
-
-_RESERVED_POOLS = {HEAD: "the head node", "default": "Slurm", "all": "Slurm"}
 
 Kind = Literal["carried", "changed", "dropped", "needed", "warning"]
 
@@ -113,8 +111,8 @@ class Draft:
     def entry(self, section: str, wanted: str, otherwise: str, *origins: Value) -> KeyPath:
         """Add a pool or a volume, under a name that is legal and free."""
         name, why = slug(wanted, otherwise), ""
-        if section == "pools" and name in _RESERVED_POOLS:
-            name, why = f"{name}-{otherwise}", f", since {name} belongs to {_RESERVED_POOLS[name]}"
+        if section == "pools" and name in RESERVED_POOLS:
+            name, why = f"{name}-{otherwise}", f", since {name} belongs to {RESERVED_POOLS[name]}"
         base = name
         while self._names[section, name]:
             self._names[section, base] += 1

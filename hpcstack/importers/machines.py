@@ -8,10 +8,9 @@ from hpcstack.importers.draft import Draft
 from hpcstack.importers.source import Value
 from hpcstack.providers import get_provider
 from hpcstack.providers.machine_rules import check_machines
-from hpcstack.spec.models import Fallback, Location, Pool, Spec, Spot
+from hpcstack.spec.models import MAX_FALLBACKS, Fallback, Location, Pool, Spec, Spot
 from hpcstack.spec.problems import KeyPath
 
-MAX_FALLBACKS = 10
 # A d after the generation, as in c6id, and the families whose sizes all have instance storage on NVMe.
 _LOCAL_NVME = re.compile(r"[a-z]+\d+[a-z]*d|i[3-9]|i[ms]\d|d3|dl1|f\d|g[5-9]e?\.|gr?6f?\.|p[5-9]|trn\d")
 

@@ -24,6 +24,9 @@ from hpcstack.spec.values import (
 )
 
 HEAD = "head"
+RESERVED_POOLS = {HEAD: "the head node", "default": "Slurm", "all": "Slurm"}
+"""Names that no pool can have, each with its owner."""
+MAX_FALLBACKS = 10
 MAX_NODES = 50_000
 # Above the accounts of images, and within the 65,536 ids that rootless local nodes have.
 _OWN_UIDS = range(10_000, 60_000)
@@ -194,7 +197,7 @@ class Spot(Model):
 
     max_price: float | None = Field(default=None, gt=0)
     """The most to pay for one node, in USD an hour. By default the on-demand price."""
-    fallback: list[Fallback] = Field(default=[], max_length=10)
+    fallback: list[Fallback] = Field(default=[], max_length=MAX_FALLBACKS)
     """What `watch` tries next, in this order, when there is no capacity or quota for a node."""
 
 

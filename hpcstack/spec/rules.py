@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ipaddress import IPv4Network, collapse_addresses
 from pathlib import Path, PurePosixPath
 
-from hpcstack.spec.models import HEAD, MAX_NODES, Spec
+from hpcstack.spec.models import MAX_NODES, RESERVED_POOLS, Spec
 from hpcstack.spec.module_rules import check_modules
 from hpcstack.spec.problems import Problem
 from hpcstack.spec.state_rules import check_state
@@ -32,8 +32,7 @@ def check_spec(spec: Spec, folder: Path) -> Iterator[Problem]:
 
 def _pools(spec: Spec) -> Iterator[Problem]:
     for name, pool in spec.pools.items():
-        if name in (HEAD, "default", "all"):
-            owner = "the head node" if name == HEAD else "Slurm"
+        if owner := RESERVED_POOLS.get(name):
             yield Problem(
                 "name-reserved", ("pools", name), f"The name {name} belongs to {owner}.", "Try compute."
             )

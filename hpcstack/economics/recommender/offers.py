@@ -108,9 +108,8 @@ def find_sales(habits: Habits, speeds: Speeds, terms: Terms, base: Spec | None, 
 
 def _regions(table: Table, needs: Needs, home: tuple[str, str] | None) -> list[str]:
     if needs.regions:
-        named = [
-            pattern for pattern in needs.regions if pattern.startswith(("cn", "us-gov", "usgov", "china"))
-        ]
+        prefixes = tuple(pattern.rstrip("-*") for pattern in _SEPARATE)
+        named = [pattern for pattern in needs.regions if pattern.startswith(prefixes)]
         allowed = [at for at in table.regions if matches(at, needs.regions)]
         return [at for at in allowed if not matches(at, _SEPARATE) or (named and matches(at, named))]
     if home and home[0] == table.provider and not needs.roam:
