@@ -1,7 +1,12 @@
+import json
+import shutil
+from pathlib import Path
+
 import pytest
 from typer.testing import CliRunner
 
 from hpcstack.cli.main import app
+from tests.recommend.asking import SPEC
 
 
 @pytest.fixture(autouse=True)
@@ -21,3 +26,18 @@ def hpcstack(tmp_path, monkeypatch):
         return done.stdout
 
     return run
+
+
+@pytest.fixture
+def ask(hpcstack, tmp_path):
+    shutil.copytree(Path(__file__).with_name("cases"), tmp_path, dirs_exist_ok=True)
+
+    def ask(words, *more, job=None, spec=None, status=0):
+        if job is not None:
+            Path("job.yaml").write_text(json.dumps({"version": 1, "name": "wx", "command": "./wx"} | job))
+        if spec is not None:
+            Path("hpcstack.yaml").write_text(json.dumps(SPEC | spec))
+        words = [*(["job.yaml"] if job is not None else []), *words.split(), *map(str, more), "--json"]
+        return json.loads(hpcstack("recommend", *words, status=status))
+
+    return ask

@@ -1,118 +1,26 @@
-"""The default answer runs, and meets its limits 19 times in 20."""
+"""The default answer meets its limits 19 times in 20, and a guess is offered as a trial."""
 
 import json
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 
-from hpcstack.catalog import Price, find_type
+from hpcstack.catalog import Price
 from hpcstack.catalog.imported import Offer, save_imported
 from hpcstack.economics.predictor import Query
-from hpcstack.economics.rank_rules import obeys, rules_seen
 from hpcstack.economics.track_record import TrackRecord
-from hpcstack.economics.work import Work
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.store import add_runs
 from hpcstack.providers.check import load_spec
 from hpcstack.tools.job_agent.intervals import daly
+from tests.recommend.asking import HOUR, offered, table
 from tests.recommend.jobs import solver_runs
 from tests.spot.test_risk import simulated
 from tests.support import ROOT, SHARED, needs_shared
-
-GIB, HOUR = 1 << 30, 3600
-RUNS = SHARED / "data/runs"
-SPEC = {
-    "version": 1,
-    "name": "lab",
-    "provider": {"name": "aws", "region": "eu-central-1"},
-    "access": {"allowed_cidrs": ["93.184.216.7/32"]},
-    "head": {"instance_type": "c6i.large"},
-    "pools": {"compute": {"instance_type": "c5n.18xlarge"}},
-}
-
-
-@pytest.fixture
-def ask(hpcstack, tmp_path):
-    shutil.copytree(Path(__file__).with_name("cases"), tmp_path, dirs_exist_ok=True)
-
-    def ask(words, *more, job=None, spec=None, status=0):
-        if job is not None:
-            Path("job.yaml").write_text(json.dumps({"version": 1, "name": "wx", "command": "./wx"} | job))
-        if spec is not None:
-            Path("hpcstack.yaml").write_text(json.dumps(SPEC | spec))
-        words = [*(["job.yaml"] if job is not None else []), *words.split(), *map(str, more), "--json"]
-        return json.loads(hpcstack("recommend", *words, status=status))
-
-    return ask
-
-
-def offered(found):
-    picks = (found[name] for name in ("best", "trial", "best_measured", "best_without_spot"))
-    return [*filter(None, picks), *found["front"]]
-
-
-def table(*rows, columns="instance_type,nodes,ranks,size,seconds"):
-    Path("runs.csv").write_text("\n".join([f"app,{columns}", *(f"wx,{row}" for row in rows)]))
-    return "--runs runs.csv"
-
-
-@needs_shared
-def test_a_job_gets_the_least_memory_on_which_its_size_has_completed(ask):
-    found = ask("--app npb-ft --size 429496729600 --deadline 8h --runs", RUNS / "npb_gcp.csv")
-    assert min(option["memory_bytes"] for option in offered(found)) >= 960 * GIB
-    assert (found["best"]["measured"], found["best"]["guess"]) == (True, None)
-
-
-def test_memory_is_scaled_up_from_the_next_size_down_and_never_from_a_smaller_one():
-    runs = [run for run in solver_runs({"c6i.4xlarge": (8, 1)}) if run.size < 16e6 or run.nodes == 4]
-    room = TrackRecord(runs).room
-    gib = [room.memory(Work(size, None)).amount / GIB for size in (1e5, 4e6, 6e6, 16e6, 32e6)]
-    assert gib == [32, 32, 48, 128, 256]
-
-
-def test_the_memory_that_a_job_file_states_is_for_all_its_nodes(ask):
-    found = ask(
-        "--runs long.csv --type m6i.*,r6i.* --fabric tcp", job={"nodes": 4, "memory_per_node": "64GiB"}
-    )
-    assert 256 * GIB <= min(0.9 * option["memory_bytes"] for option in offered(found)) < 768 * GIB
-
-
-def test_a_crash_that_took_little_memory_lowers_nothing(ask):
-    rows = ["r6i.8xlarge,2,24,1,900,completed,", "r6i.8xlarge,2,24,1,3,failed,20000000"]
-    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,outcome,memory_bytes")
-    assert min(option["memory_bytes"] for option in offered(ask(runs))) >= 512 * GIB
-
-
-def test_stated_memory_grows_with_the_data_up_to_what_the_runs_had(ask):
-    rows = [f'r6i.8xlarge,{n},{12 * n},{n}0,900,"{{""n"": ""{n}"", ""steps"": ""10""}}"' for n in (1, 2, 4)]
-    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,params")
-    job = {"command": "./wx {n} {steps}", "params": {"n": 1, "steps": 10}, "size": "n * steps"}
-
-    def nodes(memory, flags):
-        found = ask(f"{runs} --measured --market on-demand {flags}", job=job | {"memory_per_node": memory})
-        return min(option["nodes"] for option in offered(found))
-
-    assert [nodes("100GiB", flags) for flags in ("", "-p steps=40", "-p n=4", "--size 40")] == [1, 1, 2, 2]
-    assert nodes("230GiB", "-p n=4") == 4
-
-
-def test_stated_memory_does_not_overrule_a_kill(ask):
-    rows = ["r6i.4xlarge,1,8,1,100,completed", "r6i.4xlarge,1,8,2,9,out-of-memory"]
-    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,outcome")
-    found = ask(runs, job={"size": 2, "memory_per_node": "20GiB"})
-    assert min(option["memory_bytes"] for option in offered(found)) >= 256 * GIB
-
-
-def test_a_run_without_parameters_lowers_nothing(ask):
-    rows = ['r6i.8xlarge,1,12,80,900,"{""n"": ""1"", ""steps"": ""80""}"', "r6i.8xlarge,1,12,80,910,"]
-    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,params")
-    job = {"command": "./wx {n} {steps}", "params": {"n": 4, "steps": 20}, "size": "n * steps"}
-    assert min(option["memory_bytes"] for option in offered(ask(runs, job=job))) >= 1024 * GIB
 
 
 @pytest.mark.parametrize("completed", ["c6i.8xlarge,2,24", "c6a.8xlarge,4,48", "c6i.8xlarge,4,48"])
@@ -123,56 +31,12 @@ def test_a_setup_that_mostly_times_out_is_not_excused_by_a_completion(ask, compl
     ask(f"{runs} --size 2 --deadline 3h --type c6i.8xlarge --nodes 4", status=1)
 
 
-def test_a_rank_with_fewer_gpus_than_in_the_runs_takes_longer(ask):
-    rows = ["g5.12xlarge,1,1,1,900,4", "g5.12xlarge,2,2,1,460,4"]
-    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,gpus_per_node")
-    assert ask(f"{runs} --measured --nodes 4", job={"gpus_per_node": 1})["best"]["seconds"] > 850
-
-
 def test_a_setup_that_has_only_failed_is_a_guess(ask):
     rows = [f"c6i.8xlarge,{n},{12 * n},1,{1000 / n},completed" for n in (1, 2, 6)]
     columns = "instance_type,nodes,ranks,size,seconds,outcome"
     runs = table(*rows, *["c6i.8xlarge,3,36,1,5,failed"] * 2, columns=columns)
     assert ask(f"{runs} --measured --nodes 3,6")["best"]["nodes"] == 6
     assert "has failed" in ask(f"{runs} --measured --nodes 3")["best"]["guess"]
-
-
-def test_more_ranks_on_the_same_gpus_gain_nothing(ask, hpcstack):
-    runs = table("g5.12xlarge,1,4,1,900", "g5.12xlarge,2,8,1,460", "g5.12xlarge,3,12,1,320")
-    wish = f"{runs} --measured --nodes 3 --market on-demand"
-    assert ask(wish, job={"ranks_per_node": 24, "gpus_per_node": 4})["best"]["seconds"] > 300
-    assert json.loads(hpcstack("predict", "job.yaml", *runs.split(), "--json"))["seconds"] > 850
-
-
-def test_a_job_is_timed_on_the_gpus_that_it_asks_for(ask):
-    runs = table("p3.16xlarge,1,1,1,900", "p3.16xlarge,3,3,1,320")
-    found = ask(runs, job={"gpus_per_node": 1})
-    assert {option["ranks_per_node"] for option in offered(found)} == {1}
-    assert found["trial"]["instance_type"] != "p3.16xlarge"
-
-
-def test_ranks_per_node_alone_does_not_lift_a_rule_that_was_seen(ask):
-    runs = table("c6i.8xlarge,3,36,1,4000", "c6i.8xlarge,12,144,1,1100") + " --measured"
-    assert {one["nodes"] for one in offered(ask(runs, job={"ranks_per_node": 12}))} <= {3, 12, 27, 48}
-    assert ask(f"{runs} --nodes 5", job={"ranks_per_node": 12, "nodes": 5})["best"]["nodes"] == 5
-
-
-def test_more_steps_need_no_larger_nodes(ask):
-    rows = [f'c6i.4xlarge,2,16,{n},{n / 10},"{{""steps"": ""{n}""}}",{GIB}' for n in (100, 200, 400, 800)]
-    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,params,memory_bytes")
-    job = {"command": "./wx {steps}", "params": {"steps": 10**6}, "size": "steps"}
-    assert ask(f"{runs} --measured --nodes 2 --market on-demand", job=job)["best"]["memory_bytes"] == 64 * GIB
-
-
-def test_more_steps_need_no_more_room_without_records_either(ask):
-    rows = [
-        f'g5.12xlarge,1,4,{8 * n},{n / 10},"{{""n"": ""2"", ""steps"": ""{n}""}}"' for n in (100, 200, 400)
-    ]
-    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,params")
-    job = {"command": "./wx {n} {steps}", "params": {"n": 2, "steps": 10**5}, "size": "n**3 * steps"}
-    wish = f"{runs} --measured --market on-demand --rank-rule any"
-    assert ask(wish, job=job)["best"]["nodes"] == 1
-    assert ask(f"{wish} -p n=3 -p steps=1", job=job)["best"]["nodes"] == 4
 
 
 def test_a_timeout_speaks_for_fewer_nodes_too_and_in_predict(ask, hpcstack):
@@ -186,17 +50,6 @@ def test_a_timeout_speaks_for_fewer_nodes_too_and_in_predict(ask, hpcstack):
     assert "reached its time limit" in found["nearest"]["guess"]
     predicted = json.loads(hpcstack("predict", *runs.split(), "--size", "40", "--nodes", "8", "--json"))
     assert 7200 <= predicted["seconds"] < predicted["high"]
-
-
-@pytest.mark.parametrize(("gpus", "flags"), [(8, ""), ("", "--gpus 8")])
-def test_gpus_that_were_added_to_a_type_keep_their_ranks_and_say_little_of_others(ask, gpus, flags):
-    rows = [f"n1-standard-32,{n},{8 * n},1,{1200 / n},{gpus}" for n in (4, 8)]
-    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,gpus_per_node")
-    for option in offered(ask(f"{runs} {flags}")):
-        assert option["ranks_per_node"] <= find_type(option["provider"], option["instance_type"]).gpus
-        assert option["nodes"] * option["ranks_per_node"] >= 32
-        assert (option["basis"], option["high"] > 3 * option["undisturbed_seconds"]) == ("guess", True)
-        assert "ads_A10" not in option["instance_type"] or "NV36" in option["instance_type"]
 
 
 def test_a_pool_that_scales_to_zero_still_does_and_a_watching_head_is_no_obstacle(ask):
@@ -216,16 +69,6 @@ def test_a_guess_that_only_its_width_rules_out_is_offered_as_a_trial(ask):
     guess = ask(wish)["best"]
     found = ask(f"{wish} --deadline {round((guess['seconds'] + guess['high']) / 2)}s", status=1)
     assert found["trial"]["command"].startswith("hpcstack runs import long.csv && hpcstack recommend")
-
-
-def test_a_setup_that_ran_out_of_memory_is_not_offered(ask):
-    rows = [
-        "c6i.4xlarge,1,6,1,100,completed",
-        "c6i.4xlarge,2,12,1,52,completed",
-        "c6i.4xlarge,2,12,2,9,out-of-memory",
-    ]
-    runs = table(*rows, columns="instance_type,nodes,ranks,size,seconds,outcome")
-    assert min(one["nodes"] for one in offered(ask(f"{runs} --size 2 --measured"))) > 2
 
 
 @pytest.mark.parametrize("flags", ["", "--node-mtbi 7d", "--node-mtbi 7d --checkpoint 5m", "--node-mtbi 60d"])
@@ -290,53 +133,6 @@ def test_one_slow_repeat_or_a_timeout_bounds_the_interval_but_a_hang_does_not():
     assert high(last.size, seconds=9000) >= 9000
     assert high(2 * last.size, seconds=9000, outcome="timeout", size=2 * last.size) > 9000
     assert high(last.size, seconds=9000, outcome="timeout") < 2 * last.seconds
-
-
-@needs_shared
-def test_a_job_that_ran_on_gpus_stays_on_them(ask):
-    found = ask("--app kripke-gpu-eks --deadline 30m --runs", RUNS / "kripke_gpu_clouds.csv")
-    assert found["best"]["instance_type"] == "p3dn.24xlarge"
-    for option in offered(found):
-        machine = find_type(option["provider"], option["instance_type"])
-        assert machine.gpu_model == "NVIDIA V100"
-        assert option["ranks_per_node"] == machine.gpus
-
-
-def test_gpus_are_kept_whoever_says_so_unless_the_user_says_otherwise(ask):
-    runs = table("g5.12xlarge,1,4,1,900", "g5.12xlarge,3,12,1,320")
-    for job in (None, {}, {"gpus_per_node": 4}):
-        models = {find_type(o["provider"], o["instance_type"]).gpu_model for o in offered(ask(runs, job=job))}
-        assert models == {"NVIDIA A10G"}
-    assert ask(f"{runs} --gpus 0 --type r6i.8xlarge --fabric tcp")["best"]["instance_type"] == "r6i.8xlarge"
-
-
-@pytest.mark.parametrize(
-    ("counts", "rules"),
-    [
-        ([1], ()),
-        ([4, 9, 36], ("square",)),
-        ([1, 2, 32], ("power-of-two",)),
-        ([16, 64], ("square", "power-of-two")),
-        ([8, 27], ("cube",)),
-        ([8], ("power-of-two",)),
-        ([144, 288], ()),
-    ],
-)
-def test_the_rules_that_all_runs_obey(counts, rules):
-    assert rules_seen(counts) == rules
-
-
-def test_a_job_that_only_ever_ran_on_squares_is_kept_so(ask):
-    runs = table("c6i.8xlarge,1,9,1,4000", "c6i.8xlarge,1,16,1,2300", "c6i.8xlarge,3,36,1,1100")
-
-    def ranks(found):
-        return {one["nodes"] * one["ranks_per_node"] for one in offered(found)}
-
-    assert all(obeys(count, ["square"]) for count in ranks(ask(runs)))
-    assert not all(obeys(count, ["square"]) for count in ranks(ask(f"{runs} --rank-rule any")))
-    assert all(
-        obeys(count, ["power-of-two"]) for count in ranks(ask(runs, job={"rank_rule": "power-of-two"}))
-    )
 
 
 def test_the_limits_that_the_job_and_the_spec_state_bind_and_are_named(ask, hpcstack):
