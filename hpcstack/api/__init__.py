@@ -5,8 +5,9 @@ that says `--stop-jobs` means `stop_jobs=True`. `file` is a spec's path or, wher
 name or id of a cluster from `hpcstack list`. Times are in seconds, and money is in USD.
 
 - Nothing is printed. `progress` is a callable that receives each `Event`, at times from another thread.
-  If it raises, the work stops as it does on Ctrl-C, after Terraform has saved its state. What it raises for a
-  `WatchReport` comes out once the jobs have ended.
+  If it raises, the work stops as it does on Ctrl-C, after Terraform has saved its state. What it raises
+  during the clean-up after a failure is ignored, and for a `WatchReport` it comes out once the jobs have
+  ended and the idle nodes are gone.
 - Nothing is asked. Where the command would ask, the function raises unless `approve` is True, or is a
   callable that returns True for the `Question`.
 - Every failure that a user can act on is an `HpcstackError`, with a `message` and a `hint`.
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from hpcstack.api.events import BackupsPlanned as BackupsPlanned
     from hpcstack.api.events import BackupsTaken as BackupsTaken
     from hpcstack.api.events import BatchSent as BatchSent
+    from hpcstack.api.events import Destroyed as Destroyed
     from hpcstack.api.events import Event as Event
     from hpcstack.api.events import FileWarnings as FileWarnings
     from hpcstack.api.events import JobChanged as JobChanged
@@ -109,7 +111,7 @@ _NAMES = {
     "economics.recommender": "Needs",
     "placement.summary": "Placement PlacedJob BatchJob SuggestedTrial Submission",
     "api.events": (
-        "Event Notice FileWarnings StepUpdated StepEnded Planned BackupsPlanned BackupsTaken "
+        "Event Notice FileWarnings StepUpdated StepEnded Planned BackupsPlanned BackupsTaken Destroyed "
         "LeftoversFound WatchReport Uploading JobChanged OutputReceived JobDownloaded JobCollected "
         "JobsDetached Placed BatchSent"
     ),

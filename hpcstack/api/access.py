@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from hpcstack.api.events import Notice, OnEvent, ignore
-from hpcstack.api.guards import InvalidArgument, explaining_os_errors
+from hpcstack.api.guards import InvalidArgument, api_call
 from hpcstack.api.specs import DEFAULT_SPEC, load
 from hpcstack.cluster import access
 from hpcstack.cluster.access import Connection
@@ -14,7 +14,7 @@ from hpcstack.cluster.workspace import Workspace
 from hpcstack.spec.models import Spec
 
 
-@explaining_os_errors()
+@api_call
 def connect(
     file: str | Path = DEFAULT_SPEC,
     *,

@@ -7,7 +7,7 @@ from pathlib import Path
 from hpcstack.api.access import open_project
 from hpcstack.api.clusters import find_leftovers
 from hpcstack.api.events import BackupsPlanned, BackupsTaken, LeftoversFound, OnEvent, Planned, ignore
-from hpcstack.api.guards import Approval, InvalidArgument, Question, explaining_os_errors, require_approval
+from hpcstack.api.guards import Approval, InvalidArgument, Question, api_call, require_approval
 from hpcstack.api.planned import Plan
 from hpcstack.api.reporting import StepEvents
 from hpcstack.api.specs import DEFAULT_SPEC
@@ -47,7 +47,7 @@ class ApplyResult:
         return round(sum(self.phases.values()), 1)
 
 
-@explaining_os_errors()
+@api_call
 def plan(
     file: str | Path = DEFAULT_SPEC,
     *,
@@ -76,7 +76,7 @@ def plan(
     return describe_plan(planned)
 
 
-@explaining_os_errors()
+@api_call
 def apply(
     file: str | Path = DEFAULT_SPEC,
     *,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hpcstack.api.events import Notice, OnEvent, ignore
-from hpcstack.api.guards import InvalidArgument, explaining_os_errors
+from hpcstack.api.guards import InvalidArgument, api_call
 from hpcstack.api.specs import DEFAULT_SPEC, load, require_spec
 from hpcstack.cluster.backups import list_backups, lock_of, store_for
 from hpcstack.cluster.identity import name_change
@@ -28,7 +28,7 @@ class Backups:
     """The copies of a restore that is at work, or was cut off."""
 
 
-@explaining_os_errors()
+@api_call
 def status(file: str | Path = DEFAULT_SPEC, *, local: bool = False, progress: OnEvent = ignore) -> Status:
     """Read the nodes, the queue and the spend so far. The result's `name` is None if no cluster runs."""
     workspace = Workspace.find(Path(file), local)
@@ -42,7 +42,7 @@ def status(file: str | Path = DEFAULT_SPEC, *, local: bool = False, progress: On
     return now
 
 
-@explaining_os_errors()
+@api_call
 def backups(
     file: str | Path = DEFAULT_SPEC, *, local: bool = False, progress: OnEvent = ignore
 ) -> Backups | None:
@@ -53,7 +53,7 @@ def backups(
     return find_backups(Workspace.find(Path(file), local), progress)
 
 
-@explaining_os_errors()
+@api_call
 def leftovers(
     file: str | Path = DEFAULT_SPEC, *, cluster_id: str | None = None, progress: OnEvent = ignore
 ) -> list[Leftover] | None:

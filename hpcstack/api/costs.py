@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcstack.api.events import OnEvent, ignore
-from hpcstack.api.guards import explaining_os_errors
+from hpcstack.api.guards import api_call
 from hpcstack.api.specs import DEFAULT_SPEC, load
 from hpcstack.economics.pricing import Estimate, check_budget, estimate
 from hpcstack.errors import HpcstackError
@@ -30,7 +30,7 @@ class Cost:
         return None if self.price.budget_warning else True
 
 
-@explaining_os_errors()
+@api_call
 def cost(file: str | Path = DEFAULT_SPEC, *, progress: OnEvent = ignore) -> Cost:
     """Price a spec item by item, offline."""
     spec = load(file, progress=progress)

@@ -83,6 +83,15 @@ class BackupsTaken(Event):
 
 
 @dataclass(frozen=True)
+class Destroyed(Event):
+    """`destroy` has removed what it could find in the state, and goes on to search the cloud."""
+
+    plan: "Plan | None"
+    kept_storage: Sequence[str]
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True)
 class LeftoversFound(Event):
     """After a change that failed or was cut off, the cloud has resources that the state lacks."""
 

@@ -1,15 +1,21 @@
 """Approval, checks of arguments, and the one kind of error that the API raises."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import wraps
+from typing import TYPE_CHECKING, ParamSpec, TypeVar, cast
 
+from hpcstack.api.events import Event, OnEvent
 from hpcstack.errors import HpcstackError
 
 if TYPE_CHECKING:
     from hpcstack.api.planned import Plan
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ def params_as_text(params: Params | None) -> dict[str, str]:
 
 @contextmanager
 def explaining_os_errors() -> Iterator[None]:
-    """Also a decorator. A broken pipe is the caller's own, from a `progress` that prints."""
+    """A broken pipe is the caller's own, from a `progress` that prints."""
     try:
         yield
     except BrokenPipeError:
@@ -66,3 +72,30 @@ def explaining_os_errors() -> Iterator[None]:
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
         raise HpcstackError(f"{error.strerror or error}{where}.") from error
+
+
+def api_call(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Decorates each function of the API, whose `progress` is a keyword argument."""
+
+    @wraps(function)
+    def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        if "progress" in keywords:
+            keywords["progress"] = _sparing_clean_up(cast(OnEvent, keywords["progress"]))
+        with explaining_os_errors():
+            return function(*arguments, **keywords)
+
+    return call
+
+
+def _sparing_clean_up(progress: OnEvent) -> OnEvent:
+    """A callback may stop the work, but not what follows a failure, such as removing nodes that bill."""
+    callers_own = sys.exception()
+
+    def emit(event: Event) -> None:
+        if sys.exception() in (None, callers_own):
+            progress(event)
+        else:
+            with suppress(BaseException):
+                progress(event)
+
+    return emit

@@ -6,7 +6,7 @@ from hpcstack.api.events import Notice, OnEvent, ignore
 from hpcstack.api.guards import (
     InvalidArgument,
     Params,
-    explaining_os_errors,
+    api_call,
     params_as_text,
     require_positive,
 )
@@ -19,7 +19,7 @@ from hpcstack.runs.store import load_runs
 from hpcstack.spec.problems import Problem
 
 
-@explaining_os_errors()
+@api_call
 def fetch_runs(
     file: str | Path = DEFAULT_SPEC,
     *,

@@ -10,7 +10,7 @@ from hpcstack.api.events import JobChanged, JobsDetached, Notice, OnEvent, ignor
 from hpcstack.api.guards import (
     InvalidArgument,
     Params,
-    explaining_os_errors,
+    api_call,
     params_as_text,
     require_positive,
 )
@@ -63,7 +63,7 @@ class RunInterrupted(KeyboardInterrupt):
         self.result = result
 
 
-@explaining_os_errors()
+@api_call
 def run(
     job_file: str | Path,
     file: str | Path = DEFAULT_SPEC,
@@ -111,7 +111,7 @@ def run(
     return result
 
 
-@explaining_os_errors()
+@api_call
 def logs(
     job_id: str | None = None,
     file: str | Path = DEFAULT_SPEC,
@@ -136,7 +136,7 @@ def logs(
     return follower.latest
 
 
-@explaining_os_errors()
+@api_call
 def cancel(
     job_ids: str | Sequence[str],
     file: str | Path = DEFAULT_SPEC,
@@ -163,7 +163,7 @@ def cancel(
     return ended[::-1]
 
 
-@explaining_os_errors()
+@api_call
 def download(
     job_ids: str | Sequence[str] = (),
     file: str | Path = DEFAULT_SPEC,

@@ -11,7 +11,7 @@ from hpcstack.api.guards import (
     Approval,
     InvalidArgument,
     Question,
-    explaining_os_errors,
+    api_call,
     require_approval,
     require_positive,
 )
@@ -36,7 +36,7 @@ from hpcstack.runs.store import load_runs
 from hpcstack.spec.models import Spec
 
 
-@explaining_os_errors()
+@api_call
 def place(
     batch_file: str | Path,
     files: str | Path | Sequence[str | Path] = DEFAULT_SPEC,
@@ -57,7 +57,7 @@ def place(
     return _solve(Path(batch_file), clusters, objective, runs_file, node_mtbi, None)[0]
 
 
-@explaining_os_errors()
+@api_call
 def submit(
     batch_file: str | Path,
     files: str | Path | Sequence[str | Path] = DEFAULT_SPEC,

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hpcstack.api.events import OnEvent, ignore
-from hpcstack.api.guards import InvalidArgument, Params, explaining_os_errors, require_positive
+from hpcstack.api.guards import InvalidArgument, Params, api_call, require_positive
 from hpcstack.api.history import choose_workload, known_runs
 from hpcstack.api.specs import DEFAULT_SPEC, load, load_if_present
 from hpcstack.economics.job_cost import STARTUP_SECONDS, CostAssumptions
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from hpcstack.jobs.predicting import PredictResult
 
 
-@explaining_os_errors()
+@api_call
 def predict(
     job_file: str | Path | None = None,
     file: str | Path = DEFAULT_SPEC,
@@ -52,7 +52,7 @@ def predict(
     return predict_job(workload, path, spec, terms, instance_type, nodes, ranks_per_node)
 
 
-@explaining_os_errors()
+@api_call
 def predict_queries(
     queries: str | Path,
     file: str | Path = DEFAULT_SPEC,

@@ -12,7 +12,7 @@ from hpcstack.api.guards import (
     Approval,
     Params,
     Question,
-    explaining_os_errors,
+    api_call,
     params_as_text,
     require_approval,
     require_positive,
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from hpcstack.jobs.profiling import Profile
 
 
-@explaining_os_errors()
+@api_call
 def profile(
     job_file: str | Path,
     file: str | Path = DEFAULT_SPEC,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hpcstack.api.costs import Cost, price_spec
 from hpcstack.api.events import FileWarnings, Notice, OnEvent, ignore
-from hpcstack.api.guards import InvalidArgument, Params, explaining_os_errors, require_positive
+from hpcstack.api.guards import InvalidArgument, Params, api_call, require_positive
 from hpcstack.api.history import choose_workload, known_runs
 from hpcstack.api.predicting import make_terms
 from hpcstack.api.specs import DEFAULT_SPEC, load_if_present
@@ -47,7 +47,7 @@ class RecommendResult:
         return self.options.best
 
 
-@explaining_os_errors()
+@api_call
 def recommend(
     job_file: str | Path | None = None,
     file: str | Path = DEFAULT_SPEC,
@@ -90,7 +90,7 @@ def recommend(
     return RecommendResult(runs[0].app, size, options, notes, limits, terms, job, spec, Path(file).parent)
 
 
-@explaining_os_errors()
+@api_call
 def write_spec(
     result: RecommendResult,
     out: str | Path,

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hpcstack.api.events import FileWarnings, Notice, OnEvent, ignore
-from hpcstack.api.guards import explaining_os_errors
+from hpcstack.api.guards import api_call
 from hpcstack.errors import HpcstackError
 from hpcstack.providers.check import load_spec
 from hpcstack.providers.rehearsal import rehearsal
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 DEFAULT_SPEC = Path("hpcstack.yaml")
 
 
-@explaining_os_errors()
+@api_call
 def load(file: str | Path = DEFAULT_SPEC, *, local: bool = False, progress: OnEvent = ignore) -> Spec:
     """Read a spec, offline. With `local`, return its rehearsal on this machine.
 
@@ -34,7 +34,7 @@ def load(file: str | Path = DEFAULT_SPEC, *, local: bool = False, progress: OnEv
     return spec
 
 
-@explaining_os_errors()
+@api_call
 def validate(file: str | Path = DEFAULT_SPEC) -> list[Problem]:
     """List every error and warning in a spec, offline. A file that cannot be read is one such error."""
     try:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from hpcstack.api.changes import describe_plan, report_leftovers
 from hpcstack.api.clusters import Backups, find_backups, find_leftovers
-from hpcstack.api.events import OnEvent, Planned, ignore
-from hpcstack.api.guards import Approval, Question, explaining_os_errors, require_approval
+from hpcstack.api.events import Destroyed, OnEvent, Planned, ignore
+from hpcstack.api.guards import Approval, Question, api_call, require_approval
 from hpcstack.api.planned import Plan
 from hpcstack.api.reporting import StepEvents
 from hpcstack.api.specs import DEFAULT_SPEC, require_spec
@@ -45,7 +45,7 @@ class DestroyResult:
         return not self.leftovers
 
 
-@explaining_os_errors()
+@api_call
 def destroy(
     file: str | Path = DEFAULT_SPEC,
     *,
@@ -78,6 +78,7 @@ def destroy(
                 kept_storage, notes = list(workspace.state().named("storage")), _left_behind(planned)
     if not workspace.rehearsal and Workspace.find(workspace.spec_path, rehearsal=True).state().record:
         notes.append("A rehearsal is running: `hpcstack destroy --local` removes that.")
+    progress(Destroyed(described, kept_storage, notes))
     return DestroyResult(
         cluster_id=workspace.lock.cluster_id,
         plan=described,

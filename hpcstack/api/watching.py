@@ -43,9 +43,18 @@ def watching(
         yield
         progress(Notice(advice, "hint"))
         return
+    raised: list[BaseException] = []
+
+    def report(event: events.Event) -> None:
+        """What the callback raises waits until the idle nodes are gone."""
+        try:
+            progress(event)
+        except BaseException as error:
+            raised.append(error)
+
     try:
         with (
-            _relaying_events(progress) as events_file,
+            _relaying_events(report) as events_file,
             companion(["watch", "--attached", events_file, "--file", str(file), *flags]),
         ):
             yield
@@ -53,10 +62,12 @@ def watching(
         progress(Notice(advice, "warning"))
         raise
     try:
-        if left := make_watcher(file, local, progress).leave():
-            progress(Notice(f"{', '.join(left)} still run for other jobs. {advice}", "warning"))
+        if left := make_watcher(file, local, report).leave():
+            report(Notice(f"{', '.join(left)} still run for other jobs. {advice}", "warning"))
     except HpcstackError as error:
-        progress(Notice(f"Idle nodes may still be running. {error.message} {advice}", "warning"))
+        report(Notice(f"Idle nodes may still be running. {error.message} {advice}", "warning"))
+    if raised:
+        raise raised[0]
 
 
 def append_event(path: Path, event: Notice | WatchReport) -> None:
@@ -71,23 +82,13 @@ def _relaying_events(progress: OnEvent) -> Iterator[str]:
     """Gives a file's path. A pipe would break while the watcher finishes its change after Ctrl-C."""
     stop = Event()
     with NamedTemporaryFile(prefix="hpcstack-watch-") as stream:
-        raised: list[Exception] = []
-
-        def report(event: events.Event) -> None:
-            try:
-                progress(event)
-            except Exception as error:  # This thread cannot stop the call, and later events still matter.
-                raised.append(error)
-
-        relay = Thread(target=_relay_events, args=[stream, stop, report], daemon=True)
+        relay = Thread(target=_relay_events, args=[stream, stop, progress], daemon=True)
         relay.start()
         try:
             yield stream.name
         finally:
             stop.set()
             relay.join()
-        if raised:
-            raise raised[0]
 
 
 def _relay_events(stream: IO[bytes], stop: Event, progress: OnEvent) -> None:

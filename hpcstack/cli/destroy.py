@@ -7,8 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from hpcstack import api
-from hpcstack.api.events import Event, LeftoversFound, Planned
-from hpcstack.api.teardown import DestroyResult
+from hpcstack.api.events import Destroyed, Event, LeftoversFound, Planned
 from hpcstack.cli.backup_output import command, print_kept, print_temporaries
 from hpcstack.cli.common import (
     DEFAULT_SPEC,
@@ -46,6 +45,8 @@ def destroy(
         match event:
             case Planned(planned):
                 print_plan(planned, as_json, "lost")
+            case Destroyed():
+                _print_outcome(event, as_json)
             case LeftoversFound(found):
                 print_leftovers(found, as_json)
             case _:
@@ -60,7 +61,6 @@ def destroy(
             allow_data_loss=allow_data_loss,
             progress=progress,
         )
-    _print_outcome(result, as_json)
     if result.backups:
         restore = f"`hpcstack apply`, then {command('restore', file, local)}"
         if result.spec_is_gone:
@@ -77,7 +77,7 @@ def destroy(
     raise typer.Exit(0 if result.clean else 1)
 
 
-def _print_outcome(result: DestroyResult, stderr: bool) -> None:
+def _print_outcome(result: Destroyed, stderr: bool) -> None:
     if planned := result.plan:
         kept = ", ".join(result.kept_storage)
         price = f", at {dollars(planned.price.monthly_usd, 2)} a month" if planned.price.items else ""

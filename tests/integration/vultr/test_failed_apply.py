@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+import hpcstack.api
 from tests.integration.vultr.test_lifecycle import SPEC, ids, made
 from tests.support import Project
 from tests.support.faults.interrupting import Fault, interrupt
@@ -35,6 +36,24 @@ def test_a_failing_apply_removes_the_nodes_that_it_made_and_no_others(vultr):
     assert {name for name, hook in hooks.items() if "first-boot" in hook} == hooks.keys() - {"head"}
     for hook in hooks.values():
         subprocess.run(["sh", "-n"], input=hook, text=True, check=True)
+
+
+def test_a_callback_that_stops_an_apply_cannot_keep_its_nodes_billing(vultr, monkeypatch):
+    for name, value in vultr.env.items():
+        monkeypatch.setenv(name, value)
+
+    seen = set()
+
+    def stop_once_nodes_exist(event):
+        if getattr(event, "key", "") == "ssh":
+            seen.update(nodes(vultr))
+        if seen:
+            raise BrokenPipeError
+
+    with pytest.raises(BrokenPipeError):
+        hpcstack.api.apply(vultr.write(SPEC).spec, approve=True, progress=stop_once_nodes_exist)
+    assert "compute-1" in seen
+    assert nodes(vultr).keys() == {"head"}
 
 
 def test_an_apply_that_fails_in_terraform_or_is_told_to_stop_leaves_no_pool_node(vultr):
