@@ -43,7 +43,7 @@ class Head:
         answer: protocol.StatusAnswer = self.program.ask("job", *arguments, stdin=stdin)
         return JobStatus.model_validate(answer["record"])
 
-    def _stream(self, arguments: list[str], on_output: Callable[[bytes], object]) -> int:
+    def _stream(self, arguments: list[str], on_output: Callable[[bytes], object]) -> tuple[int, str]:
         self.program.ensure()
         return self.ssh.stream(HEAD, self.program.argv("job", *arguments), on_output)
 
@@ -96,14 +96,14 @@ class Head:
             feed.partial, feed.heard = b"", False
             trouble = Unreachable(HEAD, "the connection was lost.")
             try:
-                status = self._stream(["follow", job_id, str(feed.offset), until], feed.take)
+                status, errors = self._stream(["follow", job_id, str(feed.offset), until], feed.take)
             except Unreachable as error:
-                status, trouble = None, error
+                status, errors, trouble = None, "", error
             if feed.last:
                 self._offsets[job_id] = feed.offset
                 return feed.last
             if status == 1:
-                raise HpcstackError(f"The head could not follow {job_id}.")
+                raise HpcstackError(errors or f"The head could not follow {job_id}.")
             failures = 1 if feed.heard else failures + 1
             if trouble.key_changed or failures > RECONNECT_ATTEMPTS:
                 hint = (
@@ -118,8 +118,9 @@ class Head:
         done = downloads.Downloaded()
 
         def fetch(pipe: IO[bytes]) -> None:
-            if self._stream(["results", record.id], pipe.write):
-                raise HpcstackError("The head did not send them all.")
+            status, errors = self._stream(["results", record.id], pipe.write)
+            if status:
+                raise HpcstackError(errors or "The head did not send them all.")
 
         def unpack(pipe: IO[bytes]) -> None:
             header: protocol.ResultsHeader = json.loads(pipe.readline())

@@ -94,12 +94,12 @@ class Ssh:
         self._call(node, shlex.join(argv), _UNATTENDED, call)
         return results[0]
 
-    def stream(self, node: str, argv: Sequence[str], on_output: Callable[[bytes], object]) -> int:
-        """Run a command and hand over its standard output as it comes. Its errors go to ours."""
+    def stream(self, node: str, argv: Sequence[str], on_output: Callable[[bytes], object]) -> tuple[int, str]:
+        """Run a command and hand over its standard output as it comes. Returns its status and its errors."""
 
         def call(command: list[str]) -> tuple[int, bytes]:
             with subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, bufsize=0
+                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors, bufsize=0
             ) as ssh:
                 try:
                     while ssh.stdout and (chunk := ssh.stdout.read(1 << 16)):
@@ -107,9 +107,15 @@ class Ssh:
                 except BaseException:
                     ssh.terminate()
                     raise
-            return ssh.returncode, b""
+            return ssh.returncode, read_errors()
 
-        return self._call(node, shlex.join(argv), _UNATTENDED, call)
+        def read_errors() -> bytes:
+            errors.seek(0)
+            return errors.read()
+
+        with tempfile.TemporaryFile() as errors:
+            status = self._call(node, shlex.join(argv), _UNATTENDED, call)
+            return status, read_errors().decode(errors="replace").strip()
 
     def attach(self, node: str, line: str, terminal: bool) -> int:
         """Run a shell line, or a login shell if it is empty, on our own standard streams."""

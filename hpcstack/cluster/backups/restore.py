@@ -157,7 +157,7 @@ class Restorer:
 
     def _run_restore(self, request: RestoreRequest, result: Restored) -> None:
         pending, journal, done = bytearray(), [], False
-        failure = Failure(kind="failure", error="The head gave no answer.", volume_full=False)
+        failure = Failure(kind="failure", error="", volume_full=False)
 
         def read_messages(chunk: bytes) -> None:
             nonlocal done, failure
@@ -176,10 +176,12 @@ class Restorer:
                     files = result.counts.get("restored", 0)
                     self.progress.working("restore", f"Restoring {result.backup.storage}: {files:,} files")
 
-        self.ssh.stream(HEAD, self.program.argv("restore", "run", json.dumps(request)), read_messages)
+        command = self.program.argv("restore", "run", json.dumps(request))
+        _, errors = self.ssh.stream(HEAD, command, read_messages)
         if not done:
+            reason = failure["error"] or errors or "The head gave no answer."
             room = "Make room there, or raise the volume's size and apply. " if failure["volume_full"] else ""
-            raise HpcstackError(f"The restore to {result.folder} stopped. {failure['error']}", room + _AGAIN)
+            raise HpcstackError(f"The restore to {result.folder} stopped. {reason}", room + _AGAIN)
         result.runs = add_runs(filter(None, map(parse_entry, journal))) if journal else 0
 
     def _ready_backups(self) -> list[Backup]:

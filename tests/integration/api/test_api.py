@@ -131,8 +131,8 @@ def test_a_script_meets_the_guards_of_the_command_line(project):
     with pytest.raises(api.HpcstackError, match="Nothing was changed"):
         api.apply(approve=decline, infra_only=True)
     assert api.status().name is None
+    events = []
     try:
-        events = []
         applied = api.apply(approve=True, infra_only=True, progress=events.append)
         assert of_kind(events, api.Planned) == [api.Planned(applied.plan)]
         assert of_kind(events, api.StepEnded)
@@ -149,8 +149,9 @@ def test_a_script_meets_the_guards_of_the_command_line(project):
         assert api.status().name == "lab"
     finally:
         project.write(with_data)
-        destroyed = api.destroy(approve=True, allow_data_loss=True)
+        destroyed = api.destroy(approve=True, allow_data_loss=True, progress=events.append)
     assert destroyed.clean
+    assert of_kind(events, api.Destroyed) == [api.Destroyed(destroyed.plan, [], destroyed.notes)]
     assert api.status().name is None
 
 
@@ -183,6 +184,15 @@ def test_each_call_of_run_is_a_sweep_of_its_own(spec, tmp_path):
 
 
 @pytest.mark.nodes
+def test_what_the_head_says_of_a_failed_download_is_in_the_error(spec, tmp_path):
+    (tmp_path / "job.yaml").write_text(
+        "version: 1\nname: closed\nscript: touch secret; chmod 0 secret\ndownload: [secret]\n"
+    )
+    with pytest.raises(api.HpcstackError, match=r"secret.*Permission denied|Permission denied.*secret"):
+        api.run("job.yaml", spec)
+
+
+@pytest.mark.nodes
 def test_nothing_is_submitted_without_approval(spec, tmp_path):
     (tmp_path / "job.yaml").write_text("version: 1\nname: unapproved\nscript: sleep 60\n")
     (tmp_path / "batch.yaml").write_text("version: 1\njobs: [{job: job.yaml, nodes: 1, time: 1m}]\n")
@@ -211,13 +221,22 @@ def test_the_sample_runs_the_demo_in_ten_lines(tmp_path):
 
 @pytest.mark.nodes
 @pytest.mark.slow
-def test_the_nodes_that_a_run_starts_are_reported_as_events(project, tmp_path):
+def test_the_nodes_that_a_run_starts_are_reported_and_go_even_if_the_callback_raises(project, tmp_path):
     project.write(LOCAL_SPEC.replace("count: 2", "count: 0, max_count: 1")).bake()
     (tmp_path / "job.yaml").write_text("version: 1\nname: grows\nscript: hostname\n")
     events = []
+
+    def faulty(event):
+        events.append(event)
+        if isinstance(event, api.WatchReport):
+            raise LookupError
+
     try:
         api.apply(approve=True)
-        assert api.run("job.yaml", progress=events.append).exit_code == 0
+        with pytest.raises(LookupError):
+            api.run("job.yaml", progress=faulty)
+        assert [event.job.state for event in of_kind(events, api.JobCollected)] == ["completed"]
+        assert [node.name for node in api.status().nodes] == ["head"]
     finally:
         api.destroy(approve=True, allow_data_loss=True)
     # The first comes from the watcher that runs beside the call, and the last from the call itself.
