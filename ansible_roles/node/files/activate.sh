@@ -6,8 +6,9 @@ archive=$1 node=/usr/local/bin/hpcstack-node
 shift
 
 # By renaming, since a job may start the launcher at any moment. Fails if it is as it should be.
+# Bash hands on the exported functions that dash drops, and with -p reads neither them nor BASH_ENV.
 write_launcher() {
-    text="#!/bin/sh
+    text="#!/bin/bash -p
 exec $2 \"\$@\""
     [ ! -x "$1" ] || [ "$(cat "$1")" != "$text" ] || return 1
     { printf '%s\n' "$text" >"$1.new" && chmod 755 "$1.new" && mv "$1.new" "$1"; } || exit

@@ -36,6 +36,14 @@ def test_a_launcher_takes_the_place_of_a_released_script_and_is_written_once(act
     assert (done.returncode, done.stderr.partition(" is ")[0]) == (1, "hpcstack-container: no such")
 
 
+def test_a_launcher_hands_on_exported_functions_and_runs_no_start_up_file(activate, tmp_path):
+    (tmp_path / "a.pyz").write_text("import os; print(os.environ['BASH_FUNC_solve%%'], os.environ['a.b'])")
+    (tmp_path / "start").write_text("echo started")
+    activate("a.pyz", "container")
+    given = {"BASH_FUNC_solve%%": "() { :; }", "a.b": "c", "BASH_ENV": str(tmp_path / "start")}
+    assert subprocess.check_output([tmp_path / "hpcstack-container"], env=given) == b"() { :; } c\n"
+
+
 def test_an_old_version_goes_only_once_it_has_long_been_out_of_use(activate, tmp_path):
     for name in ("unused.pyz", "running.pyz", "recent.pyz", "previous.pyz"):
         activate(name)
