@@ -1,9 +1,11 @@
-"""Running another program."""
+"""Running another program, and acting as another user."""
 
 from __future__ import annotations
 
+import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from hpcstack.node.errors import NodeError
 
@@ -27,3 +29,16 @@ def call(*argv: str, env: Mapping[str, str] | None = None, timeout: float | None
     if done.returncode:
         raise NodeError((done.stderr or done.stdout).strip() or f"{argv[0]} failed.")
     return done.stdout
+
+
+@contextmanager
+def as_user(uid: int, gid: int, groups: Sequence[int] = ()) -> Iterator[None]:
+    """For root's work in a user's folder, whose files that user could link to root's."""
+    os.setgroups(groups)
+    os.setegid(gid)
+    os.seteuid(uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(0)

@@ -6,7 +6,6 @@ import errno
 import fcntl
 import json
 import os
-import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -75,9 +74,14 @@ def job_command(*arguments: str) -> list[str]:
     """For a job's steps. A node that joins later may lack this version, so it is run from shared storage."""
     running = Path(sys.argv[0])
     shared = Path.home() / protocol.SHARED_PROGRAM.format(running.name.rpartition("-")[2])
-    if not shared.exists():
+    # A crash can leave a copy empty, and Python would run that with success.
+    if not shared.exists() or shared.stat().st_size != running.stat().st_size:
         shared.parent.mkdir(parents=True, exist_ok=True)
-        Path(shutil.copyfile(running, f"{shared}.{os.getpid()}")).replace(shared)
+        with Path(f"{shared}.{os.getpid()}").open("wb") as draft:
+            draft.write(running.read_bytes())
+            draft.flush()
+            os.fsync(draft.fileno())
+        Path(draft.name).replace(shared)
     return ["python3", "-IS", str(shared), "job", *arguments]
 
 

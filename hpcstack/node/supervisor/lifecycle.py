@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -82,6 +83,12 @@ class Supervisor:
         except Ended as ended:
             job.update(**ended.end)
         job.update(finished=True)
+
+    def salvage(self) -> None:
+        """For a job that is given up: each part of its end gets one try, whatever becomes of the others."""
+        for part in (*(hook.on_end for hook in self.hooks), self.store_results):
+            with suppress(Exception):
+                part()
 
     def watch(self) -> None:
         job, plan = self.job, self.plan
@@ -166,7 +173,13 @@ class Supervisor:
         job = self.job
         if not self.plan["store"]:
             return
-        folder, found, missing, _ = find_results(job)
+        try:
+            folder, found, missing, _ = find_results(job)
+        except PermissionError as error:
+            detail = f"The head stored no results, since {error.filename} cannot be read."
+            if job.status["state"] == "completed":
+                raise _failure("download", detail) from None
+            return job.update(detail=f"{job.status['detail']} {detail}".strip())
         step, notes = job.status["step"], {}
         # Not on shared storage, which may be full.
         with tempfile.TemporaryDirectory() as scratch:

@@ -104,4 +104,8 @@ def _give_up(job: JobFolder, detail: str) -> None:
         job.cancel_in_slurm()
     if not job.status["exit_code"]:
         job.status.update({"state": "failed" if job.ended else "lost", "exit_code": EXIT_CODES["lost"]})
-    job.update(detail=detail, finished=True)
+    job.status["detail"] = detail
+    if job.status.get("slurm_id"):
+        with suppress(Exception):  # Its plan may be what cannot be read.
+            Supervisor(job).salvage()
+    job.update(finished=True)

@@ -8,10 +8,11 @@ import os
 import pwd
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from hpcstack.node import slurm
+from hpcstack.node.processes import as_user
 from hpcstack.node.protocol.admin import CancelRequest, JobRecord, SurveyAnswer, SurveyedJob, SurveyRequest
 from hpcstack.node.protocol.jobs import JOBS, LOCK, STATUS
 from hpcstack.node.protocol.scratch import NOTES
@@ -38,7 +39,8 @@ def survey(request: SurveyRequest) -> SurveyAnswer:
 def cancel_jobs(request: CancelRequest) -> None:
     """The supervisors are told first, or they would queue their jobs again."""
     for job in request["folders"]:
-        with _as_user(pwd.getpwnam(job["user"])), suppress(OSError):  # noqa: SIM117
+        account = pwd.getpwnam(job["user"])
+        with as_user(account.pw_uid, account.pw_gid), suppress(OSError):  # noqa: SIM117
             with open(Path(job["folder"], "stop"), "w", opener=_open_nonblocking) as stop:
                 stop.write("cancelled")
     if request["slurm_ids"]:
@@ -87,19 +89,6 @@ def _requested_gpus(tres: str) -> int:
     return sum(int(count or 1) for count in re.findall(r"gpu(?::[^\d:,(][^:,(]*)?(?:[:=](\d+))?", tres))
 
 
-@contextmanager
-def _as_user(account: pwd.struct_passwd) -> Iterator[None]:
-    """A job's folder is its user's, who could link its files to root's."""
-    os.setgroups([])
-    os.setegid(account.pw_gid)
-    os.seteuid(account.pw_uid)
-    try:
-        yield
-    finally:
-        os.seteuid(0)
-        os.setegid(0)
-
-
 def _open_nonblocking(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK)
 
@@ -117,7 +106,7 @@ def _read_records() -> Iterator[JobRecord]:
     for account in pwd.getpwall():
         if not account.pw_uid or account.pw_shell.endswith(("/nologin", "/false")):
             continue
-        with _as_user(account), suppress(OSError):
+        with as_user(account.pw_uid, account.pw_gid), suppress(OSError):
             for folder in Path(account.pw_dir, JOBS).iterdir():
                 with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
                     yield _read_record(account.pw_name, folder)

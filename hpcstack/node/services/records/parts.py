@@ -12,6 +12,7 @@ from hpcstack.node.protocol.records import JournalEntry
 from hpcstack.node.services.records.entries import read_notes
 from hpcstack.node.services.records.lines import append_entry
 from hpcstack.node.services.records.queue import QueuedJob, list_jobs
+from hpcstack.node.spans import covered
 
 
 def save_part(steps_folder: Path, job: QueuedJob, entry: JournalEntry) -> None:
@@ -38,11 +39,7 @@ def join_parts(saved: Sequence[JournalEntry]) -> JournalEntry:
     """One entry, for the time in which any part ran. It is priced by the nodes that each part had."""
     parts = sorted({part["slurm_id"]: part for part in saved}.values(), key=lambda part: part["started_at"])
     first, last = parts[0], parts[-1]
-    seconds: float = 0
-    reached: float = 0
-    for part in parts:
-        end = part["started_at"] + part["seconds"]
-        seconds, reached = seconds + max(0, end - max(part["started_at"], reached)), max(reached, end)
+    seconds = covered((part["started_at"], part["started_at"] + part["seconds"]) for part in parts)
     whole = max(parts, key=lambda part: part["nodes"]).copy()
     whole["slurm_id"] = first["slurm_id"]
     whole["submitted_at"], whole["started_at"] = first["submitted_at"], first["started_at"]

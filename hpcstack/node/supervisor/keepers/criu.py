@@ -13,11 +13,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from hpcstack.node.errors import NodeError
+from hpcstack.node.processes import as_user
 from hpcstack.node.protocol import recovery as protocol
 from hpcstack.node.protocol.jobs import STATUS, StoredStatus
 from hpcstack.node.protocol.notices import NOTICE
@@ -69,16 +69,8 @@ class Keeper:
         workdir = Path(status["workdir"])
         self.files = Rollback(workdir.resolve(), self.images / "files", workdir.name == status["id"])
 
-    @contextmanager
-    def as_user(self) -> Iterator[None]:
-        os.setgroups(self.groups)
-        os.setegid(self.gid)
-        os.seteuid(self.uid)
-        try:
-            yield
-        finally:
-            os.seteuid(0)
-            os.setegid(0)
+    def as_user(self) -> AbstractContextManager[None]:
+        return as_user(self.uid, self.gid, self.groups)
 
     def commit(self, index: CriuIndex) -> None:
         """The processes and the files become the last checkpoint together."""

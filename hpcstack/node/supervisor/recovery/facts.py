@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hpcstack.node import slurm
 from hpcstack.node.protocol.jobs import Outcome, State
 from hpcstack.node.protocol.recovery import Event, Fault, Role
-from hpcstack.node.supervisor.recovery.history import covered
+from hpcstack.node.spans import covered
 from hpcstack.node.supervisor.recovery.state import FORGOTTEN, Allocation, RecoveryState
 
 _TERMINATED = 143

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections import deque
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -39,15 +38,6 @@ class EventLog:
     def append(self, event: Event) -> None:
         with self.path.open("a") as stream:
             stream.write(json.dumps(event) + "\n")
-
-
-def covered(spans: Iterable[tuple[float, float]]) -> float:
-    """The time during which at least one of them lasted."""
-    total, reached = 0.0, 0.0
-    for start, end in sorted(spans):
-        total += max(0, end - max(start, reached))
-        reached = max(reached, end)
-    return total
 
 
 @dataclass

@@ -100,9 +100,7 @@ class OwnCheckpoints:
         if self.copying:
             return self.collect(folder) if self.copying.done() else None
         if now >= self.scan_at:
-            if (files := self.copies.scan()) != self.seen:
-                self.seen, self.changed_at, self.probe = files, now, None
-            self.scan_at = now + min(10, 20 * (time.time() - now))
+            self.look(now)
         if changed := self.copies.changed(self.seen):
             # With fewer files than last time, or at first than ranks, some ranks may not have begun.
             usual = self.copies.last["changed"] or ranks
@@ -120,6 +118,16 @@ class OwnCheckpoints:
         ):
             self.send(allocation, folder)
         return None
+
+    def look(self, now: float) -> None:
+        """A file that the program has closed to its own user is no reason to end the program."""
+        try:
+            files = self.copies.scan()
+        except PermissionError as error:
+            files, self.warning = self.copies.last["files"], f"Its checkpoint could not be kept: {error}"
+        if files != self.seen:
+            self.seen, self.changed_at, self.probe = files, now, None
+        self.scan_at = now + min(10, 20 * (time.time() - now))
 
     def send(self, allocation: Allocation, folder: AllocationFolder) -> None:
         self.signalled_at = self.due_from = time.time()
@@ -159,8 +167,11 @@ class OwnCheckpoints:
         """Of a program that has saved and ended."""
         if self.copying:
             self.copying.exception()
-        if (files := self.copies.scan()) != self.copies.last["files"]:
-            self.copies.take(files, time.time())
+        try:
+            if (files := self.copies.scan()) != self.copies.last["files"]:
+                self.copies.take(files, time.time())
+        except PermissionError as error:
+            self.restore_error = str(error)
         if exits_on_signal:
             self.exits = True
             self.copies.update_index({"exits": True})

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from hpcstack.economics.predictor.model import select_usable_runs
 from hpcstack.jobs.sync import parse_entry
 from hpcstack.node.services.records.parts import join_parts
-from hpcstack.node.supervisor.recovery.history import EventLog, covered, recoveries
+from hpcstack.node.spans import covered
+from hpcstack.node.supervisor.recovery.history import EventLog, recoveries
 from hpcstack.runs.files import read_file
 from hpcstack.runs.files.table import write_table
 from tests.unit.jobs.test_journal import entry

@@ -5,12 +5,14 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hpcstack.node.supervisor.recovery.copies import Copies
+from hpcstack.node.supervisor.recovery.own_checkpoints import OwnCheckpoints
 from hpcstack.node.supervisor.recovery.storage import AllocationFolder
 from tests.support.recovery.lab import until
 
@@ -59,6 +61,19 @@ def test_files_that_change_while_they_are_copied_are_not_a_checkpoint(tmp_path):
     assert not copies.take(seen, 2.0)
     copies.restore()
     assert (tmp_path / "s.1").read_text() == "whole"
+
+
+def test_a_checkpoint_that_cannot_be_read_warns_while_the_program_runs_and_bars_a_restart(tmp_path):
+    def refuse():
+        raise PermissionError(13, "Permission denied", "s.1")
+
+    asked = {"files": ["s.*"], "signal": None, "settle": 1, "restart": True, "exit_status": None}
+    own = OwnCheckpoints(asked, tmp_path / "kept", tmp_path)
+    own.copies.scan = refuse
+    assert own.attend(SimpleNamespace(faults=[]), AllocationFolder(tmp_path), 2, 60) is None
+    assert own.warning == "Its checkpoint could not be kept: [Errno 13] Permission denied: 's.1'"
+    own.keep_last(False)
+    assert "Permission denied" in own.facts().restore_error
 
 
 def test_a_checkpoint_behind_a_link_to_other_storage_is_rolled_back_too(tmp_path):
