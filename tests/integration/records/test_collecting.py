@@ -148,7 +148,7 @@ def test_profile_goes_on_below_a_killed_trial_and_predict_agrees_that_it_is_done
 
 @pytest.mark.slow
 def test_profile_asks_before_it_spends_and_keeps_within_its_money(cluster, job, monkeypatch):
-    for module in ("hpcstack.economics.pricing", "hpcstack.jobs.request"):
+    for module in ("hpcstack.jobs.sync", "hpcstack.jobs.request"):
         monkeypatch.setattr(f"{module}.node_hourly", lambda *_: 3600)
     file = job(name="dear", script="sleep {n}", params={"n": 512}, size="n")
     arguments = ["profile", str(file), "-f", str(cluster.spec), "--budget", "9usd", "--json"]
