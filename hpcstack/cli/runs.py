@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 from rich.filesize import decimal
+from rich.table import Table
 
 from hpcstack import api
 from hpcstack.cli.common import (
@@ -37,6 +38,7 @@ app = typer.Typer(help="Records of finished runs.", no_args_is_help=True, rich_m
 
 App = Annotated[str | None, typer.Option("--app", metavar="NAME", help="Only this app's runs.")]
 _SHOWN = 50
+_LEAST_NEEDED_FIRST = ("User", ">Waiting", ">Recoveries", ">Memory", ">Ranks", "Started", ">GPUs", ">Size")
 
 
 def _stored_runs(name: str | None) -> list[Run]:
@@ -71,13 +73,23 @@ def list_(
         return
     rows = [_cells(run) for run in runs[-(limit or _SHOWN) :]]
     headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    optional, left_out = [heading for heading in _LEAST_NEEDED_FIRST if heading in headings], []
+    while (table := _unwrapped_table(headings, rows)).width and optional and table.width > console().width:
+        headings.remove(optional[0])
+        left_out.append(optional.pop(0).lstrip(">"))
+    console().print(table)
+    if left_out:
+        typer.echo(f"No room for: {', '.join(left_out)}. A wider terminal or --json has all.")
+    if len(rows) < len(runs):
+        typer.echo(f"The latest {len(rows):,} of {len(runs):,}. --limit shows more.")
+
+
+def _unwrapped_table(headings: list[str], rows: list[dict[str, str]]) -> Table:
     table = plain_table(*headings)
     for row in rows:
         table.add_row(*(row[heading] for heading in headings))
     table.width = console().measure(table, options=console().options.update_width(300)).maximum
-    console().print(table)
-    if len(rows) < len(runs):
-        typer.echo(f"The latest {len(rows):,} of {len(runs):,}. --limit shows more.")
+    return table
 
 
 def _cells(run: Run) -> dict[str, str]:
