@@ -7,7 +7,7 @@ from pathlib import Path
 from hpcstack.api.access import open_project
 from hpcstack.api.clusters import find_leftovers
 from hpcstack.api.events import BackupsPlanned, BackupsTaken, LeftoversFound, OnEvent, Planned, ignore
-from hpcstack.api.guards import Approval, InvalidArgument, Question, api_call, require_approval
+from hpcstack.api.guards import Approval, InvalidArgument, Question, api_call, as_list, require_approval
 from hpcstack.api.planned import Plan
 from hpcstack.api.reporting import StepEvents
 from hpcstack.api.specs import DEFAULT_SPEC
@@ -53,7 +53,7 @@ def plan(
     *,
     local: bool = False,
     locked: bool = False,
-    replace: Sequence[str] = (),
+    replace: str | Sequence[str] = (),
     check: bool = False,
     out: str | Path | None = None,
     progress: OnEvent = ignore,
@@ -68,7 +68,9 @@ def plan(
         _require_replaceable(Path(out), Path(file))
     steps = StepEvents(progress)
     with workspace.working("plan", steps) as log:
-        planned = planning.make_plan(workspace, spec, log, steps, replace, locked=locked, rename=True)
+        planned = planning.make_plan(
+            workspace, spec, log, steps, as_list(replace), locked=locked, rename=True
+        )
         if check:
             planned = planned.with_added_rules()
         if out:
@@ -84,7 +86,7 @@ def apply(
     local: bool = False,
     locked: bool = False,
     plan: str | Path | None = None,
-    replace: Sequence[str] = (),
+    replace: str | Sequence[str] = (),
     stop_jobs: bool = False,
     infra_only: bool = False,
     full: bool = False,
@@ -112,7 +114,7 @@ def apply(
     saved = SavedPlan.read(Path(plan)) if plan else None
     with workspace.working("apply", steps) as log:
         planned = planning.make_plan(
-            workspace, spec, log, steps, replace, locked=locked, saved=saved, rename=rename
+            workspace, spec, log, steps, as_list(replace), locked=locked, saved=saved, rename=rename
         )
         clock.start(None)
         described, last = describe_plan(planned), None

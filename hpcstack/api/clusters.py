@@ -50,7 +50,10 @@ def backups(
 
     Returns None, after a warning, if the cloud could not be asked.
     """
-    return find_backups(Workspace.find(Path(file), local), progress)
+    workspace = Workspace.find(Path(file), local)
+    if not lock_of(workspace).provider:
+        require_spec(Path(file))
+    return find_backups(workspace, progress)
 
 
 @api_call

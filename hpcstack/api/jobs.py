@@ -11,6 +11,7 @@ from hpcstack.api.guards import (
     InvalidArgument,
     Params,
     api_call,
+    as_list,
     params_as_text,
     require_positive,
 )
@@ -87,6 +88,8 @@ def run(
     While it waits, elastic pools grow and lost nodes are replaced, within the applied spec.
     """
     require_positive(nodes=nodes, ranks_per_node=ranks_per_node)
+    if out and Path(out).exists() and not Path(out).is_dir():
+        raise InvalidArgument(f"{out} is a file, and the results need a folder.", "--out")
     listener, shape = JobEvents(progress), Shape(pool, nodes, ranks_per_node)
     reach = partial(connect, file, local=local, user=user, host=host, progress=progress)
     runner = JobRunner(Path(job_file), params_as_text(params), reach, listener, shape=shape)
@@ -147,7 +150,7 @@ def cancel(
     progress: OnEvent = ignore,
 ) -> list[JobStatus]:
     """End jobs, whether they are building, waiting or running. One that has ended is left as it is."""
-    ids = _as_list(job_ids)
+    ids = as_list(job_ids)
     if not all(ids):
         raise InvalidArgument("Name the job.", "ID")
     head = Head(connect(file, local=local, user=user, host=host, progress=progress).ssh)
@@ -181,7 +184,7 @@ def download(
     stands for every run of its sweep. Several jobs get a folder each in `out`.
     """
     head = Head(connect(file, local=local, user=user, host=host, progress=progress).ssh)
-    jobs = select_jobs(head.records(), _as_list(job_ids), sweep)
+    jobs = select_jobs(head.records(), as_list(job_ids), sweep)
     downloader = Downloader(head, Path(out), JobEvents(progress))
     if len(jobs) == 1:
         downloader.require_results(jobs[0], jobs[0].apart)
@@ -197,10 +200,6 @@ def download(
         message = f"{len(failed):,} of {counted(len(jobs), 'job')} could not be downloaded."
         raise HpcstackError(message, f"They are: {' '.join(failed)}")
     return downloader.done
-
-
-def _as_list(job_ids: str | Sequence[str]) -> list[str]:
-    return [job_ids] if isinstance(job_ids, str) else list(job_ids)
 
 
 def _report_detached(jobs: Sequence[JobStatus], progress: OnEvent) -> None:

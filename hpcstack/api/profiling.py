@@ -13,6 +13,7 @@ from hpcstack.api.guards import (
     Params,
     Question,
     api_call,
+    as_list,
     params_as_text,
     require_approval,
     require_positive,
@@ -36,7 +37,7 @@ def profile(
     approve: Approval = False,
     seconds: float | None = None,
     usd: float | None = None,
-    vary: Sequence[str] = (),
+    vary: str | Sequence[str] = (),
     params: Params | None = None,
     pool: str | None = None,
     nodes: int | None = None,
@@ -61,7 +62,7 @@ def profile(
 
     from hpcstack.jobs.profiling import Profiler  # It brings statsmodels, which a mistake need not wait for.
 
-    profiler = Profiler(runner, vary, seconds or math.inf, usd or math.inf)
+    profiler = Profiler(runner, as_list(vary), seconds or math.inf, usd or math.inf)
     progress(Notice(profiler.describe_plan()))
     if profiler.price != 0 or runner.job.workdir:
         require_approval(approve, Question("Run the trials?"))

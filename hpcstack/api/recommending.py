@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hpcstack.api.costs import Cost, price_spec
 from hpcstack.api.events import FileWarnings, Notice, OnEvent, ignore
-from hpcstack.api.guards import InvalidArgument, Params, api_call, require_positive
+from hpcstack.api.guards import InvalidArgument, Params, api_call, as_list, require_positive
 from hpcstack.api.history import choose_workload, known_runs
 from hpcstack.api.predicting import make_terms
 from hpcstack.api.specs import DEFAULT_SPEC, load_if_present
@@ -96,7 +96,7 @@ def write_spec(
     out: str | Path,
     *,
     option: Option | None = None,
-    allow: Sequence[str] = (),
+    allow: str | Sequence[str] = (),
     project: str | None = None,
     ttl: int | None = None,
     progress: OnEvent = ignore,
@@ -113,7 +113,14 @@ def write_spec(
         raise HpcstackError(f"{out} is there already, and was left as it is.", "Name a new file.")
     out.parent.mkdir(parents=True, exist_ok=True)
     text, loaded = render_spec(
-        option.cluster, out, result.spec, result.spec_folder, _pool_of(result.job), allow, project, ttl
+        option.cluster,
+        out,
+        result.spec,
+        result.spec_folder,
+        _pool_of(result.job),
+        as_list(allow),
+        project,
+        ttl,
     )
     write_atomically(out, text)
     if loaded.warnings:

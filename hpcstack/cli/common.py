@@ -130,7 +130,12 @@ def confirm(question: str, yes: bool) -> None:
             "There is no terminal to ask on, so nothing was changed.", "Add --yes to go ahead."
         )
     typer.echo(f"{question} [y/N] ", err=True, nl=False)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    try:
+        answer = sys.stdin.readline()
+    except KeyboardInterrupt:
+        typer.echo("\nNothing was changed.", err=True)
+        raise
+    if answer.strip().lower() not in ("y", "yes"):
         raise HpcstackError("Nothing was changed.")
 
 

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +36,12 @@ def init(
     chosen = get_provider(provider.lower())
     if (region or allow) and not chosen.capabilities.billed:
         raise typer.BadParameter("--region and --allow are for clouds.")
+    for cidr in allow or []:
+        try:
+            IPv4Network(cidr.strip())
+        except ValueError:
+            reason = f"{cidr} is not an address range. Give your public IPv4 address, followed by /32."
+            raise typer.BadParameter(reason, param_hint="--allow") from None
     if name and not re.fullmatch(_NAME, name):
         raise typer.BadParameter("Use up to 24 lower-case letters, digits and hyphens.", param_hint="--name")
     from_folder = re.search(_NAME, re.sub(r"[^a-z0-9]+", "-", file.absolute().parent.name.lower()))

@@ -26,6 +26,8 @@ _EXPECTED = {
     "model": "keys with values",
 }
 _REMOVED = object()
+_KINDS = {"a spec": {"provider"}, "a job file": {"command", "script"}, "a batch file": {"jobs"}}
+"""The keys by which each kind of file is told from the others."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ def load(
     data = document.data()
     if data is None:
         raise InvalidFile([Problem("file-empty", (), "The file is empty.", file=document.file)])
+    if isinstance(data, dict) and (mix_up := _mix_up(data, model)):
+        raise InvalidFile([Problem("file-wrong-kind", (), mix_up, file=document.file)])
     problems = list(document.problems)
     set_aside: set[KeyPath] = set()
     value, errors = _validate(model, data)
@@ -79,6 +83,14 @@ def load(
     if value is None or has_errors(problems):
         raise InvalidFile(problems)
     return Loaded(value, problems)
+
+
+def _mix_up(data: dict[str, Any], model: type[BaseModel]) -> str:
+    found = [kind for kind, keys in _KINDS.items() if keys & data.keys()]
+    wanted = [kind for kind, keys in _KINDS.items() if keys <= model.model_fields.keys()]
+    if len(found) == len(wanted) == 1 and found != wanted:
+        return f"This looks like {found[0]}, and {wanted[0]} is needed here."
+    return ""
 
 
 def _validate(model: type[M], data: Any) -> tuple[M | None, list[ErrorDetails]]:

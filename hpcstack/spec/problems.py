@@ -36,7 +36,8 @@ class InvalidFile(HpcstackError):
     """A file has at least one error. `problems` holds its warnings too."""
 
     def __init__(self, problems: list[Problem]) -> None:
-        super().__init__("; ".join(f"{p.file}:{p.line}: {p.message}" for p in problems))
+        hints = dict.fromkeys(p.hint for p in problems if p.severity == "error" and p.hint)
+        super().__init__(" ".join(f"{p.file}:{p.line}: {p.message}" for p in problems), " ".join(hints))
         self.problems = problems
 
 

@@ -44,7 +44,7 @@ def test_validate_returns_the_problems_that_load_raises(project):
     assert (problem.rule, problem.dotted, problem.line) == ("unknown-key", "pools.compute.cuont", 5)
     with pytest.raises(api.InvalidFile) as refusal:
         api.load("hpcstack.yaml")
-    assert refusal.value.problems == [problem]
+    assert (refusal.value.problems, refusal.value.hint) == ([problem], "Did you mean count?")
     project.write(LOCAL_SPEC)
     assert (api.validate(), api.load().name) == ([], "lab")
 
@@ -73,6 +73,7 @@ def test_approval_does_not_lift_the_budget(project):
         lambda: api.profile("job.yaml", usd=0),
         lambda: api.profile("job.yaml", seconds=math.inf),
         lambda: api.run("job.yaml", nodes=-1),
+        lambda: api.run("job.yaml", out="hpcstack.yaml"),
         lambda: api.recommend(budget=0),
         lambda: api.recommend(needs=api.Needs(markets=["reserved"])),
         lambda: api.cancel(""),
@@ -85,6 +86,12 @@ def test_an_argument_that_the_command_line_refuses_is_refused(project, call):
     with pytest.raises(api.InvalidArgument):
         call()
     assert project.spec.read_text() == LOCAL_SPEC
+
+
+@pytest.mark.parametrize("call", [api.backups, api.status, api.plan, api.cost, api.destroy, api.connect])
+def test_a_mistyped_path_is_not_taken_for_a_cluster_that_has_nothing(call):
+    with pytest.raises(api.HpcstackError, match=r"hpcstak\.yaml"):
+        call("hpcstak.yaml")
 
 
 def test_a_failure_of_the_system_is_an_hpcstack_error(project):
@@ -136,6 +143,7 @@ def test_a_script_meets_the_guards_of_the_command_line(project):
         applied = api.apply(approve=True, infra_only=True, progress=events.append)
         assert of_kind(events, api.Planned) == [api.Planned(applied.plan)]
         assert of_kind(events, api.StepEnded)
+        assert api.plan(replace="head").changes == api.plan(replace=["head"]).changes != ()
 
         project.write(with_data.replace(", data: {mount: /data}", ""))
         with pytest.raises(api.HpcstackError, match="and every file on it"):

@@ -29,6 +29,17 @@ def test_a_starter_spec_lacks_only_what_the_user_must_supply(project, provider):
     assert asked and asked <= own
 
 
+def test_init_writes_nothing_for_an_address_that_is_none(project):
+    done = project.run("init", "--provider", "aws", "--allow", "YOUR_ADDRESS/32", status=2)
+    assert "YOUR_ADDRESS/32 is not an address range" in done.stderr
+    assert not project.spec.exists()
+
+
+def test_a_file_of_another_kind_is_named_as_such(project):
+    (problem,) = project.json("validate", "-f", ROOT / "samples/heat/job.yaml", status=1)["problems"]
+    assert problem["message"] == "This looks like a job file, and a spec is needed here."
+
+
 def test_validate_shows_position_path_rule_and_hint(project):
     project.write(LOCAL_SPEC.replace("count", "cuont"))
     assert project.run("validate", status=1).stdout.splitlines()[:2] == [
