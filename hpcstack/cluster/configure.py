@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 from hpcstack.cluster.admin import return_to_service
 from hpcstack.cluster.failures import failure
@@ -23,6 +24,7 @@ from hpcstack.tools.ssh import Ssh
 
 _HEALTH_SECONDS = 1800
 # Each takes a login through the head, beside Ansible's own.
+_NO_SUCH_PACKAGE = re.compile("Unable to locate package|has no installation candidate|Unable to find a match")
 _MAX_FOLLOWED_NODES = 3
 
 
@@ -56,8 +58,12 @@ def run_roles(plan: Plan, state: State, ssh: Ssh, work: Work, clock: Stopwatch) 
         raise Interrupted("Interrupted while configuring the nodes.")
     if result.failures:
         failures = ((f.node or "this machine", f.step, f.error) for f in result.failures)
-        skipped = "Tasks were skipped on nodes that have had them. `apply --full` checks and repairs those."
-        raise failure("Ansible failed.", failures, skipped if work.installed else "")
+        hint = ""
+        if any(_NO_SUCH_PACKAGE.search(one.error) for one in result.failures):
+            hint = f"Check the names in software.packages: they must be those of {plan.spec.os}."
+        elif work.installed:
+            hint = "Tasks were skipped on nodes that have had them. `apply --full` checks and repairs those."
+        raise failure("Ansible failed.", failures, hint)
     return result
 
 

@@ -50,7 +50,7 @@ def plan_notes(
         yield f"Programs that were built on {applied.os} may need a new build. Slurm's job ids start again."
     if state.named("node") and (dropped := [one for e in edits for one in dropped_software(e)]):
         yield (
-            f"Out of the spec, but still on every node until `apply --replace NODE` names it: "
+            "Out of the spec, but left on any node that has it until `apply --replace NODE` names the node: "
             f"{list_names(dropped)}."
         )
     if state.configured and not state.knows_head and any(d.holds_up for d in disruptions):

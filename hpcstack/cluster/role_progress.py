@@ -9,6 +9,7 @@ from hpcstack.tools.ansible import Task
 from hpcstack.tools.progress import Progress, Stopwatch
 
 _STEP = "ansible"
+_ARGUMENT_CHECK = "Validating arguments against arg spec"
 _ROLE_IN_PLAYBOOK = re.compile(r"_role:\n +name: (\w+)\n")
 SUBJECTS = {
     "apptainer": "Apptainer",
@@ -63,7 +64,8 @@ class RoleProgress:
         # A handler runs out of turn, so it does not say how far the play has come.
         if task.role and not task.is_handler:
             self._start_turn(task)
-        self.show(f"Setting up {self._current}: {task.name}" if self._current else task.name)
+        name = "Check its settings" if task.name.startswith(_ARGUMENT_CHECK) else task.name
+        self.show(f"Setting up {self._current}: {name}" if task.role and self._current else name)
 
     def show(self, text: str) -> None:
         self._progress.working(_STEP, text)

@@ -141,8 +141,8 @@ class JobStatus(BaseModel, defer_build=True):
             what = "a rank" if each.cause == "rank" else ", ".join(each.nodes) or "a node"
             lines[number, False] = f"{self.id} lost {what}{' on notice' if each.cause == 'revoked' else ''}."
             if each.source:
-                redone = f" and redoes {each.redone_seconds:.1f} s" if each.redone_seconds else ""
-                price = f"It stood still for {each.seconds:.2f} s{redone}{_cost(each.cost_usd)}"
+                lost = f", after losing {each.redone_seconds:.1f} s" if each.redone_seconds else ""
+                price = f"It stood still for {each.seconds:.2f} s{lost}{_cost(each.cost_usd)}"
                 lines[number, True] = f"{self.id} goes on {_SOURCES[each.source]}. {price}."
         return lines
 

@@ -36,7 +36,7 @@ class Unreachable(HpcstackError):
             self.reason = " ".join(reason.split())
             hint = "An admin must apply your key under `users`. HPCSTACK_SSH_KEY names a key file."
         else:
-            self.reason = " ".join(reason.split())
+            self.reason = f"{' '.join(reason.split()).rstrip('.')}."
             hint = f"Check access.allowed_cidrs, or try `hpcstack apply`, if need be with --replace {node}."
         super().__init__(f"Cannot reach {node}: {self.reason}", hint)
 

@@ -1,12 +1,12 @@
 ---
 # Without the stamps, a node whose play is cut off gets all of it again.
-- name: Wait for cloud-init
+- name: Wait for the first boot to end
   ansible.builtin.command:
     argv: "{{ ['sh', '-c', lookup('file', 'wait-for-boot.sh'), 'wait-for-boot', base_boot_timeout | string] + base_stamps }}"
     expand_argument_vars: false
   changed_when: false
 
-- name: Gather facts
+- name: Find out what system the node has
   ansible.builtin.setup:
     gather_subset: ['!all', '!min', distribution, platform, virtual, ssh_pub_keys, local]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from hpcstack.cluster.state import State, format_time
 from hpcstack.cluster.watch.decide import TTL_PASSED
 from hpcstack.cluster.watch.view import View
+from hpcstack.economics.figures import duration
 from hpcstack.node.slurm import REVOKED
 from hpcstack.spec.fleet import is_fixed, pool_name
 from hpcstack.spec.models import HEAD, Spec
@@ -51,5 +52,6 @@ def _running_nodes(spec: Spec, state: State, view: View) -> Iterator[str]:
         yield f"Waiting for {list_names(powering_up)} to power up."
     if revoked:
         yield f"Waiting for the jobs on {list_names(revoked)} to end after a notice of revocation."
-    if added:
-        yield f"Waiting to remove {list_names(added)} once idle for idle_timeout."
+    for pool in dict.fromkeys(map(pool_name, added)):
+        names = list_names([name for name in added if pool_name(name) == pool])
+        yield f"Waiting to remove {names} once idle for {duration(spec.pools[pool].idle_timeout)}."

@@ -66,6 +66,15 @@ def play(order, *tasks):
     return roles, shown.lines
 
 
+def test_a_task_is_shown_in_plain_words_and_under_its_own_role_only():
+    shown = []
+    progress = SimpleNamespace(working=lambda _, text: shown.append(text), finished=lambda *_: None)
+    roles = RoleProgress(progress, Stopwatch(), ["mpi"])
+    roles.start_task(Task("mpi", "Validating arguments against arg spec 'main' - Install MPI"))
+    roles.start_task(Task("", "Set up spot notices"))
+    assert shown == ["Setting up MPI: Check its settings", "Set up spot notices"]
+
+
 def test_every_built_in_role_is_named_in_plain_words():
     assert {path.parent.name for path in asset("ansible_roles").glob("*/tasks")} == set(SUBJECTS)
 

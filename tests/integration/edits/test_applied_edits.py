@@ -50,7 +50,7 @@ def test_an_edit_that_only_terraform_has_seen_still_guards_the_queue(lab):
     assert lab.ending(lab.detach(HERE / "sum.yaml")) == ("completed", "sum over ranks = 4")
 
     (note,) = [n for n in lab.write(LOCAL_SPEC).json("plan")["notes"] if "Out of the spec" in n]
-    assert note.endswith("names it: bc.")
+    assert note.endswith("names the node: bc.")
 
 
 def test_another_os_replaces_every_node_and_keeps_the_files(lab):

@@ -37,6 +37,14 @@ def test_a_pool_grows_and_shrinks_under_a_running_job(lab):
         assert lab.shell("sinfo --noheader --format %N; grep -c compute- /etc/hosts") == "compute-[1-2]\n2\n"
 
 
+def test_a_misspelt_package_is_traced_to_the_spec(lab):
+    spec = yaml.safe_load(LOCAL_SPEC) | {"storage": STORAGE, "software": {"packages": ["cowsayy"]}}
+    error = lab.write(yaml.safe_dump(spec)).json("apply", "--yes", status=1)
+    assert "cowsayy" in error["error"]
+    assert error["hint"].startswith("Check the names in software.packages")
+    apply(lab)
+
+
 def test_after_a_reboot_through_cloud_init_the_cluster_is_as_it_was(lab):
     # Its only source is a local folder, and it runs only the modules that rename a host. Its script
     # does not end before something has begun to wait for it.

@@ -182,7 +182,7 @@ def test_a_pause_names_its_end_and_the_nodes_that_are_wanted():
 def test_jobs_that_come_and_go_are_no_news():
     for state in ("IDLE", "MIXED", "ALLOCATED", "IDLE+COMPLETING"):
         said = waits({"a-1": state, "a-2": f"{state}+CLOUD"}, served=NAMES[:2])
-        assert said == ["Waiting to remove a-2 once idle for idle_timeout."]
+        assert said == ["Waiting to remove a-2 once idle for 5 min."]
 
 
 @pytest.mark.parametrize("standing", [True, False])
