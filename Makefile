@@ -40,7 +40,7 @@ test-openfoam: .venv/.dev  ## an OpenFOAM tutorial across two nodes
 
 test-qemu: .venv/.dev  ## NFS, soft-RoCE and striped scratch on virtual machines
 	scripts/system-packages qemu-system-x86 rsync
-	pytest -m slow tests/integration/qemu tests/integration/scratch/test_striping.py
+	pytest -m slow tests/integration/scratch/test_striping.py tests/integration/qemu
 
 lint: .venv/.dev
 	ruff check .

@@ -23,6 +23,9 @@ def site(ansible, machines):
         machine.run(f"echo export {SOFT_ROCE} > /etc/profile.d/soft-roce.sh")
         # Emulated, a user's systemd starts so slowly that the health check's logins can time out.
         machine.run("loginctl enable-linger admin hpc")
+        # This unit has a limit of its own, which the kernel's command line does not raise.
+        drop_in = "/etc/systemd/system/systemd-modules-load.service.d/emulated.conf"
+        machine.run(f"printf '[Service]\\nTimeoutSec=600\\n' | install -D -m 644 /dev/stdin {drop_in}")
     return tuple(machines.values())
 
 
