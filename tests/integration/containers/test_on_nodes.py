@@ -138,9 +138,9 @@ def test_steps_see_shared_storage_the_nodes_mpi_settings_and_the_jobs_own_text(b
     assert output.count("bob ob1 $(id) `id`\n") == 5
 
 
-def test_a_function_from_setup_reaches_ranks_in_an_image(bob, images):
-    job = {"setup": "greet() { echo hello; }", "command": "bash -c greet"}
-    assert bob.job(container=f"{IMAGES}/openmpi.sif", **job).count("hello\n") == 2
+def test_a_function_from_setup_reaches_bash_in_an_image(bob, images):
+    inside = f"hpcstack-container exec {IMAGES}/openmpi.sif bash -c greet"
+    assert bob.job(setup="greet() { echo hello; }", command=inside).count("hello\n") == 2
 
 
 def test_ranks_read_staged_inputs_and_their_outputs_come_back(bob, images):
