@@ -73,10 +73,12 @@ def list_(
         return
     rows = [_cells(run) for run in runs[-(limit or _SHOWN) :]]
     headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
-    optional, left_out = [heading for heading in _LEAST_NEEDED_FIRST if heading in headings], []
-    while (table := _unwrapped_table(headings, rows)).width and optional and table.width > console().width:
-        headings.remove(optional[0])
-        left_out.append(optional.pop(0).lstrip(">"))
+    table, left_out = _unwrapped_table(headings, rows), []
+    for heading in _LEAST_NEEDED_FIRST:
+        if heading in headings and (table.width or 0) > console().width:
+            headings.remove(heading)
+            left_out.append(heading.lstrip(">"))
+            table = _unwrapped_table(headings, rows)
     console().print(table)
     if left_out:
         typer.echo(f"No room for: {', '.join(left_out)}. A wider terminal or --json has all.")

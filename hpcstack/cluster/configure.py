@@ -23,8 +23,8 @@ from hpcstack.tools.progress import Stopwatch
 from hpcstack.tools.ssh import Ssh
 
 _HEALTH_SECONDS = 1800
-# Each takes a login through the head, beside Ansible's own.
 _NO_SUCH_PACKAGE = re.compile("Unable to locate package|has no installation candidate|Unable to find a match")
+# Each takes a login through the head, beside Ansible's own.
 _MAX_FOLLOWED_NODES = 3
 
 
