@@ -1,12 +1,11 @@
 """What `balance` gains: the heat solver on two local nodes, one held to half speed, in interleaved pairs.
 
-Usage: python benchmarks/uneven.py [SPEC] [--pairs N] [--seconds OF_AN_EQUAL_SPLIT] [--share OF_A_CORE]
+Usage: python benchmarks/uneven.py [SPEC] [--pairs N] [--seconds OF_AN_EQUAL_SPLIT]
 
 Needs root and two idle cores. SPEC is that of a running local cluster whose first two pools have a node each.
-Each node is pinned to a core of its own, and the second has a CPU quota of 2 ms in every 4. The baseline is
+Each node is pinned to a core of its own, and the second has a CPU quota, in turns of 2 ms. The baseline is
 the plain solver, heat.c, which splits the rows equally. A job's time is all of its time in the allocation, so
-it has the measuring in it. The held node can measure well under half of the other's speed, which makes the
-target easier. A larger `--share` brings its weight back to a half.
+it has the measuring in it.
 """
 
 import argparse
@@ -28,6 +27,7 @@ TARGET = 0.27
 LARGE, SMALL = 7000, 500
 """A step on the small grid is shorter than one turn of the quota."""
 FREE_STEPS = 80
+CALIBRATIONS = 3
 BUILD = """for name in heat resilient; do
     [ -e $name ] || mpicc -O2 -ffp-contract=off $name.c -o $name -lhpcstack -lm
 done"""
@@ -69,6 +69,21 @@ class Bench:
         print(f"  n={n}: {', '.join(times)}; weights {weighted['weights']}", flush=True)
         return equal, weighted
 
+    def calibrate(self, slow: str) -> tuple[float, float]:
+        """The share of a core at which that node has half its speed, and the time of a step with no quota.
+
+        Half of a core gives less than half the speed, which would make the target easier.
+        """
+        share, shares, free = 0.5, [], []
+        for _ in range(CALIBRATIONS):
+            free.append(self.run("heat", LARGE, FREE_STEPS)["loop"])
+            with throttle.held(slow, share):
+                speed = free[-1] / self.run("heat", LARGE, FREE_STEPS)["loop"]
+            print(f"  {share:.0%} of a core gives {speed:.2f} of the speed", flush=True)
+            shares.append(share * 0.5 / speed)
+            share = statistics.median(shares)
+        return share, statistics.median(free) / FREE_STEPS
+
     def half_speed(self, pairs: int, seconds: float, free: float) -> tuple[bool, list[str]]:
         """`free` is the time of an equal split's step with no quota."""
         steps = round(seconds / (2 * free))
@@ -92,7 +107,6 @@ def main() -> int:
     parser.add_argument("spec", nargs="?")
     parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=27)
-    parser.add_argument("--share", type=float, default=0.5)
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that the quota is lifted.
     settings = {"pools": {"fast": {"count": 1}, "slow": {"count": 1}}}
@@ -101,9 +115,11 @@ def main() -> int:
         fast, slow = (hpcstack(spec, "ssh", node["name"], "--", throttle.NAMESPACE) for node in bench.nodes)
         with throttle.pinned(fast, cores[0]), throttle.pinned(slow, cores[-1]):
             print("Where the nodes are alike:")
-            free = bench.pair(LARGE, FREE_STEPS, False)[0]["loop"] / FREE_STEPS
-            print(f"With one node held to {given.share:.0%} of its core:")
-            with throttle.held(slow, given.share):
+            bench.pair(LARGE, FREE_STEPS, False)
+            print("The quota for half speed:")
+            share, free = bench.calibrate(slow)
+            print(f"With one node held to {share:.0%} of its core:")
+            with throttle.held(slow, share):
                 met, ids = bench.half_speed(given.pairs, given.seconds, free)
         runs = json.loads(hpcstack(spec, "runs", "list", "--app", "uneven-benchmark", "--json"))["runs"]
         cost = statistics.median(run["phases"]["weigh"] for run in runs if run["job"] in ids)

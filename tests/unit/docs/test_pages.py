@@ -13,7 +13,7 @@ from tests.support.docs.markdown import MANUAL, anchors, code_blocks, code_spans
 # Of Apptainer, rclone, Slurm, venv, the health check and a benchmark.
 OTHER_PROGRAMS_FLAGS = {
     *("--ignore-subuid", "--nv", "--azureblob-use-msi", "--no-requeue", "--ntasks", "--mem", "--gres"),
-    *("--gpus-per-node", "--system-site-packages", "--timeout", "--share"),
+    *("--gpus-per-node", "--system-site-packages", "--timeout"),
 }
 
 
