@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 from statsmodels.regression.linear_model import OLS
+from threadpoolctl import ThreadpoolController
 
 from hpcstack.economics.predictor import terms
 from hpcstack.economics.predictor.points import Array, Points
@@ -23,6 +24,7 @@ SLOW_OUTLIER, FAST_OUTLIER = 2.5, 4.0
 _STEPS, _DAMPING, _LONGEST_STEP = 14, 0.8, 1.5
 _FIRST_OUTLIER_STEP, _FIRST_VARIANCE_STEP = 1, 4
 """Outliers come first, or a cliff would pass for large random effects everywhere."""
+_THREAD_POOLS = ThreadpoolController()
 
 
 class Variances(NamedTuple):
@@ -87,6 +89,12 @@ class Regression:
 
 
 def fit_regression(setups: Setups, typical_cores: float) -> Regression:
+    # The matrices are small, so more threads only spin, and NumPy's and SciPy's take each other's cores.
+    with _THREAD_POOLS.limit(limits=1, user_api="blas"):
+        return _fit(setups, typical_cores)
+
+
+def _fit(setups: Setups, typical_cores: float) -> Regression:
     points, times, count = setups.points, setups.medians, len(setups.counts)
     design, presence, kernels = (
         terms.design_matrix(points),

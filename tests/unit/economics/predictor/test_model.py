@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from hpcstack.economics.predictor import Query, fit
 from hpcstack.economics.predictor.points import MAX_FITTED, Axes, distinct_points, select_diverse_points
@@ -25,6 +26,17 @@ def test_a_run_twenty_times_larger_is_foreseen(overhead, exponent):
     assert found.seconds[0] == pytest.approx(time(TARGET), rel=0.15)
     assert found.low[0] < time(TARGET) < found.high[0]
     assert (found.size_reach[0], found.nodes_reach[0]) == (18.75, 1)
+
+
+def test_a_fit_takes_one_thread_and_gives_the_others_back(monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    during, cholesky = [], np.linalg.cholesky
+    monkeypatch.setattr(np.linalg, "cholesky", lambda matrix: during.append(threads()) or cholesky(matrix))
+    with threadpool_limits(2, "blas"):
+        fit(runs_of(grid()))
+        assert (during[0], threads()) == ({1}, {2})
 
 
 def test_the_order_of_the_runs_does_not_matter():
