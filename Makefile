@@ -53,7 +53,7 @@ lint: .venv/.dev
 docs: .venv/.dev  ## the pages that are generated from the models and the providers
 	python scripts/generate_docs.py
 
-bench: .venv/.runtime .venv/pcluster/bin/pcluster
+bench: .venv/.dev .venv/pcluster/bin/pcluster
 	scripts/bench .venv/pcluster/bin/pcluster $(DATA)
 
 system:

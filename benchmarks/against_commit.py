@@ -27,6 +27,8 @@ class Version:
         (folder / "hpcstack.yaml").write_text(json.dumps(SPEC))
         run(folder, sys.executable, "-m", "compileall", "-q", source / "hpcstack")
         self.hpcstack("image", "build")
+        usage = run(folder, *HPCSTACK, "destroy", "--help", environment=self.environment)
+        self.consent = [flag for flag in ("--yes", "--allow-data-loss") if flag in usage]
 
     def hpcstack(self, *arguments: object) -> float:
         return timed(lambda: run(self.folder, *HPCSTACK, *arguments, environment=self.environment))
@@ -38,7 +40,7 @@ class Version:
         try:
             return self.hpcstack("apply", "--yes")
         finally:
-            self.hpcstack("destroy", "--yes", "--allow-data-loss")
+            self.hpcstack("destroy", *self.consent)
 
 
 def compare(title: str, measure: Callable[[Version], float], versions: list[Version], rounds: int) -> bool:
