@@ -72,7 +72,7 @@ class Bench:
     def calibrate(self, slow: str) -> tuple[float, float]:
         """The share of a core at which that node has half its speed, and the time of a step with no quota.
 
-        Half of a core gives less than half the speed, which would make the target easier.
+        Half of a core has given from 0.34 to 0.59 of the speed, and a slower node makes the target easier.
         """
         share, shares, free = 0.5, [], []
         for _ in range(CALIBRATIONS):
