@@ -24,6 +24,7 @@ from hpcstack.placement.batch.models import BatchFile
 from hpcstack.providers import get_provider
 from hpcstack.providers.base import Provider
 from hpcstack.spec.models import Egress, Fabric, Market, ProviderName, Spec, StorageKind, System
+from hpcstack.spec.schema import whole_spec_schema
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "docs" / "reference"
@@ -100,7 +101,7 @@ def describe(field: Schema, definitions: Schema) -> tuple[str, Schema | None, st
 
 
 def table(model: type[BaseModel]) -> str:
-    schema = model.model_json_schema()
+    schema = whole_spec_schema() if model is Spec else model.model_json_schema()
     return "\n".join(
         ["| Key | Type | Default | Meaning |", "|---|---|---|---|", *fields(schema, schema.get("$defs", {}))]
     )

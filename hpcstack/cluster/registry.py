@@ -12,6 +12,7 @@ from hpcstack.cluster.state import State, parse_state
 from hpcstack.errors import HpcstackError
 from hpcstack.files import state_dir, write_atomically
 from hpcstack.spec.document import MAX_BYTES, parse_document
+from hpcstack.spec.extends import read_layers
 from hpcstack.spec.lock import Lock, lock_path, read_lock
 from hpcstack.tools.backend import LocalStore, RemoteStore
 
@@ -206,7 +207,7 @@ def _named(name: str, entries: list[Entry]) -> Iterator[tuple[Entry, bool]]:
 
 
 def written_name(spec_path: Path) -> str | None:
-    """The name in a spec, however wrong the rest of the file is."""
+    """The name in a spec or its bases, however wrong the rest of the file is."""
     try:
         with spec_path.open("rb") as stream:
             content = stream.read(MAX_BYTES)
@@ -214,7 +215,10 @@ def written_name(spec_path: Path) -> str | None:
         return None
     for text in (content, *re.findall(rb"^[\"']?name\b.*", content.removeprefix(BOM_UTF8), re.MULTILINE)):
         with suppress(HpcstackError):
-            data = parse_document(text, str(spec_path)).data()
-            if isinstance(data, dict) and isinstance(name := data.get("name"), str):
-                return name
+            document = parse_document(text, str(spec_path))
+            own = document.data()
+            named = isinstance(own, dict) and "name" in own
+            for data in [own] if named else (layer.data() for layer in read_layers(document)):
+                if isinstance(data, dict) and "name" in data:
+                    return data["name"] if isinstance(data["name"], str) else None
     return None

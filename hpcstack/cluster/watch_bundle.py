@@ -21,6 +21,7 @@ from hpcstack.render.tree import read_tree, under
 from hpcstack.spec.applied import AppliedSpec
 from hpcstack.spec.lock import lock_path
 from hpcstack.spec.models import HEAD, Spec
+from hpcstack.spec.paths import written_paths
 from hpcstack.spec.rules import role_folder
 
 _ASSETS = ("native", "terraform_modules", "ansible_roles", "packer", "samples")
@@ -31,8 +32,10 @@ def bundle(workspace: Workspace, record: AppliedSpec, state: State, home: Path) 
     spec, spec_dir, head = record.spec, workspace.spec_path.parent, state.outputs["nodes"][HEAD]
     path = bundled_spec_path(spec)
     files: dict[str, bytes] = {}
-    for role in spec.software.roles:
-        files |= under(os.path.normpath(path.parent / role), read_tree(role_folder(spec_dir, role)))
+    for key, given in written_paths(spec.model_dump(mode="json", by_alias=True)):
+        source, target = role_folder(spec_dir, given), os.path.normpath(path.parent / given)
+        if key[0] != "modules":
+            files |= under(target, read_tree(source)) if source.is_dir() else {target: source.read_bytes()}
     # As they are rendered, which leaves out any state or variable file that lies among them.
     for name, content in module_files(spec, spec_dir).items():
         if name.startswith("modules/") and f"/{PROTECTED}" not in name:
@@ -69,9 +72,9 @@ def bundle(workspace: Workspace, record: AppliedSpec, state: State, home: Path) 
 
 
 def bundled_spec_path(spec: Spec) -> Path:
-    """Deep enough for the roles and modules that lie above it."""
-    folders = [*spec.software.roles, *(module.source for module in spec.modules.values())]
-    depth = max((Path(os.path.normpath(folder)).parts.count("..") for folder in folders), default=0)
+    """Deep enough for the roles, modules and scripts that lie above it."""
+    paths = written_paths(spec.model_dump(mode="json", by_alias=True))
+    depth = max((Path(os.path.normpath(given)).parts.count("..") for _, given in paths), default=0)
     return Path("project", *["_"] * depth, "hpcstack.yaml")
 
 

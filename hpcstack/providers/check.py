@@ -9,6 +9,8 @@ from hpcstack.providers.machine_rules import check_machines
 from hpcstack.providers.rules import check_capabilities
 from hpcstack.providers.schedules import check_schedules
 from hpcstack.spec.document import Document, read_document
+from hpcstack.spec.extends import merge_layers, read_layers
+from hpcstack.spec.extends_rules import check_inherited
 from hpcstack.spec.loading import Loaded, load
 from hpcstack.spec.models import Spec
 from hpcstack.spec.problems import InvalidFile, Problem
@@ -20,12 +22,15 @@ _STAND_INS = {"version": 1, "name": "a", "provider": {"name": "local"}, "pools":
 
 def load_spec(source: Path | Document) -> Loaded[Spec]:
     """Raises InvalidFile with every problem that can be found offline."""
-    document = read_document(source) if isinstance(source, Path) else source
+    layers = read_layers(read_document(source) if isinstance(source, Path) else source)
+    document = merge_layers(layers)
     data = document.data()
-    secrets = [document.place(problem) for problem in find_secrets(data)]
+    # In each file, since a credential that is overridden is in git all the same.
+    secrets = [layer.place(problem) for layer in layers for problem in find_secrets(layer.data())]
 
     def rules(spec: Spec) -> Iterator[Problem]:
         yield from check_spec(spec, Path(document.file).parent)
+        yield from check_inherited(spec, document)
         written = data.get("provider")
         if not isinstance(written, dict) or str(written.get("name")).strip().lower() != spec.provider.name:
             return  # the provider is a stand-in, so its rules would mislead

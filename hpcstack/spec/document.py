@@ -7,7 +7,7 @@ is a word in a tag and false in `smt`, and `1.10` never becomes 1.1.
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
@@ -23,13 +23,22 @@ _PLAIN_TAGS = {None, "!"} | {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")
 }
 
-Position = tuple[int, int]
+
+class Position(NamedTuple):
+    file: str
+    line: int = 1
+    column: int = 1
+
+    def place(self, problem: Problem) -> Problem:
+        return replace(problem, file=self.file, line=self.line, column=self.column)
 
 
 @dataclass(slots=True)
-class _Node:
-    value: "str | list[_Node] | dict[str, tuple[Position, _Node]] | None"
+class Node:
+    value: "str | list[Node] | dict[str, tuple[Position, Node]] | None"
     position: Position
+    blank: bool = False
+    """Whether nothing was typed, as opposed to `null`."""
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
@@ -42,7 +51,7 @@ class _Node:
 @dataclass(frozen=True)
 class Document:
     file: str
-    root: _Node
+    root: Node
     problems: list[Problem]
 
     def data(self) -> Any:
@@ -50,9 +59,12 @@ class Document:
         return self.root.plain()
 
     def place(self, problem: Problem, at_key: bool = False) -> Problem:
-        """Give a problem the position of its path, or of the nearest part of it that was written."""
+        return self.position_of(problem.path, at_key).place(problem)
+
+    def position_of(self, path: KeyPath, at_key: bool = False) -> Position:
+        """Where the path stands, or else the nearest part of it that was written."""
         node, position = self.root, self.root.position
-        for key in problem.path:
+        for key in path:
             if isinstance(node.value, dict) and key in node.value:
                 position, node = node.value[str(key)]
             elif isinstance(node.value, list) and isinstance(key, int) and key < len(node.value):
@@ -63,7 +75,7 @@ class Document:
         else:
             if isinstance(node.value, str) and not at_key:
                 position = node.position
-        return replace(problem, file=self.file, line=position[0], column=position[1])
+        return position
 
 
 def read_document(path: Path) -> Document:
@@ -92,7 +104,7 @@ def parse_document(content: bytes, file: str) -> Document:
         raise InvalidFile([problem]) from None
 
 
-def _position(mark: Any) -> Position:
+def _position(mark: Any) -> tuple[int, int]:
     return mark.line + 1, mark.column + 1
 
 
@@ -123,11 +135,11 @@ class _Builder:
         self.events = yaml.parse(content, Loader=yaml.CSafeLoader)
         self.file = file
         self.problems: list[Problem] = []
-        self.anchors: dict[str, tuple[_Node, int, int, int]] = {}
+        self.anchors: dict[str, tuple[Node, int, int, int]] = {}
         self.values = self.characters = self.deepest = 0
 
-    def document(self) -> _Node:
-        root = _Node(None, (1, 1))
+    def document(self) -> Node:
+        root = Node(None, Position(self.file))
         for event in self.events:
             if isinstance(event, yaml.NodeEvent):
                 node = self.node(event, (), 0)
@@ -138,7 +150,7 @@ class _Builder:
         return root
 
     def note(self, rule: str, path: KeyPath, at: Position, message: str, hint: str = "") -> None:
-        self.problems.append(Problem(rule, path, message, hint, file=self.file, line=at[0], column=at[1]))
+        self.problems.append(at.place(Problem(rule, path, message, hint)))
 
     def refuse(self, rule: str, path: KeyPath, at: Position, message: str, hint: str = "") -> NoReturn:
         self.note(rule, path, at, message, hint)
@@ -154,8 +166,8 @@ class _Builder:
             message = f"With its aliases expanded, the file holds over {MAX_VALUES:,} values or 4 MiB."
             self.refuse("yaml-too-many-values", (), at, message)
 
-    def node(self, event: Any, path: KeyPath, depth: int) -> _Node:
-        at = _position(event.start_mark)
+    def node(self, event: Any, path: KeyPath, depth: int) -> Node:
+        at = Position(self.file, *_position(event.start_mark))
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 message = f"*{event.anchor} refers to no complete anchor above it."
@@ -171,24 +183,24 @@ class _Builder:
         self.count(at, 1, len(getattr(event, "value", "")), depth)
         if isinstance(event, yaml.ScalarEvent):
             is_null = not event.style and event.value in _NULLS and not str(event.tag).endswith(":str")
-            node = _Node(None if is_null else event.value, at)
+            node = Node(None if is_null else event.value, at, blank=is_null and not event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
-            items: list[_Node] = []
+            items: list[Node] = []
             while not isinstance(item := next(self.events), yaml.SequenceEndEvent):
                 items.append(self.node(item, (*path, len(items)), depth + 1))
-            node = _Node(items, at)
+            node = Node(items, at)
         else:
-            node = _Node(self.mapping(path, depth + 1), at)
+            node = Node(self.mapping(path, depth + 1), at)
         if event.anchor:
             size = self.values - values, self.characters - characters, self.deepest - depth
             self.anchors[event.anchor] = (node, *size)
         self.deepest = max(self.deepest, deepest)
         return node
 
-    def mapping(self, path: KeyPath, depth: int) -> dict[str, tuple[Position, _Node]]:
-        own: dict[str, tuple[Position, _Node]] = {}
+    def mapping(self, path: KeyPath, depth: int) -> dict[str, tuple[Position, Node]]:
+        own: dict[str, tuple[Position, Node]] = {}
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
-            at = _position(event.start_mark)
+            at = Position(self.file, *_position(event.start_mark))
             parsed = self.node(event, path, depth).value
             key = event.value if isinstance(event, yaml.ScalarEvent) else parsed
             if not isinstance(key, str):
@@ -196,14 +208,14 @@ class _Builder:
                 self.refuse("yaml-key", path, at, "A key must be plain text.", hint)
             value = self.node(next(self.events), (*path, key), depth)
             if key in own:
-                message = f"{key} is already set on line {own[key][0][0]}."
+                message = f"{key} is already set on line {own[key][0].line}."
                 self.note("duplicate-key", (*path, key), at, message, "Keep one of the two.")
             else:
                 own[key] = at, value
         if "<<" not in own:
             return own
         at, sources = own.pop("<<")
-        merged: dict[str, tuple[Position, _Node]] = {}
+        merged: dict[str, tuple[Position, Node]] = {}
         for source in reversed(sources.value) if isinstance(sources.value, list) else [sources]:
             if not isinstance(source.value, dict):
                 self.refuse("yaml-merge", path, at, "<< takes a mapping, or a list of mappings.")

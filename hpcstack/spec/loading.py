@@ -26,7 +26,12 @@ _EXPECTED = {
     "model": "keys with values",
 }
 _REMOVED = object()
-_KINDS = {"a spec": {"provider"}, "a job file": {"command", "script"}, "a batch file": {"jobs"}}
+_KINDS = {
+    "a spec": {"provider", "extends"},
+    "a job file": {"command", "script"},
+    "a batch file": {"jobs"},
+    "a lock file": {"cluster_id"},
+}
 """The keys by which each kind of file is told from the others."""
 
 
@@ -51,7 +56,7 @@ def load(
     data = document.data()
     if data is None:
         raise InvalidFile([Problem("file-empty", (), "The file is empty.", file=document.file)])
-    if isinstance(data, dict) and (mix_up := _mix_up(data, model)):
+    if isinstance(data, dict) and (mix_up := describe_mix_up(data, model)):
         raise InvalidFile([Problem("file-wrong-kind", (), mix_up, file=document.file)])
     problems = list(document.problems)
     set_aside: set[KeyPath] = set()
@@ -79,17 +84,19 @@ def load(
             if problem.path not in above
             and not any(problem.path[: n + 1] in doubtful for n in range(len(problem.path)))
         ]
-    problems.sort(key=lambda problem: (problem.line, problem.column))
+    problems.sort(key=lambda p: (p.file != document.file, p.file, p.line, p.column))
     if value is None or has_errors(problems):
         raise InvalidFile(problems)
     return Loaded(value, problems)
 
 
-def _mix_up(data: dict[str, Any], model: type[BaseModel]) -> str:
+def describe_mix_up(data: dict[str, Any], model: type[BaseModel], subject: str = "This") -> str:
+    """What to say if the data is that of another kind of file than the model's."""
     found = [kind for kind, keys in _KINDS.items() if keys & data.keys()]
-    wanted = [kind for kind, keys in _KINDS.items() if keys <= model.model_fields.keys()]
+    found = ["a lock file"] if "a lock file" in found else found  # It has a `provider` too.
+    wanted = [kind for kind, keys in _KINDS.items() if keys & model.model_fields.keys()]
     if len(found) == len(wanted) == 1 and found != wanted:
-        return f"This looks like {found[0]}, and {wanted[0]} is needed here."
+        return f"{subject} looks like {found[0]}, and {wanted[0]} is needed here."
     return ""
 
 
@@ -143,6 +150,8 @@ def _model_in(annotation: Any) -> type[BaseModel] | None:
 
 
 def _keys_at(model: type[BaseModel], path: KeyPath) -> list[str]:
+    if not path and "pools" in model.model_fields:
+        return ["extends", *model.model_fields]  # It is gone by the time that the model sees a spec.
     keys = iter(path)
     for key in keys:
         annotation = model.model_fields[str(key)].annotation

@@ -13,6 +13,7 @@ from hpcstack.providers.check import load_spec
 from hpcstack.spec.document import parse_document
 from hpcstack.spec.loading import Loaded
 from hpcstack.spec.models import Spec
+from hpcstack.spec.paths import move_paths
 from hpcstack.spec.problems import InvalidFile
 
 _FLAGS = {("access", "allowed_cidrs"): "--allow CIDR", ("provider", "project"): "--project ID"}
@@ -41,10 +42,7 @@ def render_spec(
         data["access"] = data.get("access", {}) | {"allowed_cidrs": list(allow)}
     if project and "provider.project" in get_provider(cluster.provider).capabilities.fields:
         data["provider"]["project"] = project
-    if base and base.software.roles:
-        data["software"]["roles"] = [
-            os.path.relpath(base_folder / role, path.parent) for role in base.software.roles
-        ]
+    data = move_paths(data, Path(os.path.relpath(base_folder, path.parent)))
     ordered = {key: data[key] for key in Spec.model_fields if key in data}
     text = yaml.dump(ordered, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=1000)
     try:

@@ -117,15 +117,16 @@ def test_credentials_that_will_not_do_are_named_and_never_quoted(monkeypatch, ba
 
 @pytest.fixture
 def sent(tmp_path, monkeypatch):
-    """The record of a cluster with a role and a module of its own, and the bundle as it lies on the head."""
+    """The record of a cluster with a role and a module from its base, and the bundle on the head."""
     for name, value in SECRETS.items():
         monkeypatch.setenv(name, value)
-    own = "{software: {roles: [../../site]}, modules: {extra: {source: ./extra}}, tags: {a: 'no', b: '08'}}"
+    own = "{software: {roles: [../site]}, modules: {extra: {source: b/extra}}, tags: {a: 'no', b: '08'}}"
     files = {
         "site/tasks/main.yml": "[]",
         "a/b/extra/main.tf": 'resource "terraform_data" "it" {}',
         "a/b/extra/terraform.tfstate": "not for the head",
-        "a/b/lab.yaml": changed(BASE, own).replace("b: 08", "b: '08'"),
+        "a/b/lab.yaml": "{extends: ../base.yaml, name: lab, state: {config: {key: own}}}",
+        "a/base.yaml": changed(BASE, own).replace("b: 08", "b: '08'"),
     }
     write_tree(tmp_path / "here", {name: text.encode() for name, text in files.items()})
     path = tmp_path / "here/a/b/lab.yaml"

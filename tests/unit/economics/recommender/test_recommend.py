@@ -177,6 +177,7 @@ def test_every_recommended_cluster_is_a_valid_spec_at_the_price_shown(tmp_path):
     @given(wishes(), st.sampled_from([None, BASE]))
     @example(Needs(providers=["gcp"], nodes=[2], types=["c2-*"], memory_gib=1, rank_rule="any"), None)
     @example(Needs(providers=["azure"], nodes=[2], types=["*s_v5"], memory_gib=1, rank_rule="any"), BASE)
+    @example(Needs(providers=["vultr"], nodes=[2], memory_gib=1, rank_rule="any"), None)
     def check(needs, base):
         try:
             found = recommend(solver(), SIZE, needs, NO_LIMITS, CostAssumptions(), base)
