@@ -62,7 +62,25 @@ def _load_command(name: str, command: LazyCommand) -> Any:
     loaded = get_group(holder).commands[name]
     for each in loaded.commands.values() if isinstance(loaded, TyperGroup) else [loaded]:
         each.callback = each.callback and _with_usage_errors(each.callback)
+        _refuse_second_file(each)
     return loaded
+
+
+def _refuse_second_file(command: Any) -> None:
+    """The parser would keep the last in silence, and the command would act on that cluster alone."""
+    option = next((param for param in command.params if "--file" in param.opts), None)
+    if option is None or option.multiple:
+        return
+    parse_args = command.parse_args
+
+    def parse_checked(ctx: Any, args: list[str]) -> Any:
+        *_, given = command.make_parser(ctx).parse_args(list(args))
+        if given.count(option) > 1 and not ctx.resilient_parsing:
+            reason = "This command takes one. To lay one spec over another, use `extends`."
+            raise typer.BadParameter(reason, ctx, param_hint="--file")
+        return parse_args(ctx, args)
+
+    command.parse_args = parse_checked
 
 
 def _with_usage_errors(callback: Callable[..., Any]) -> Callable[..., Any]:
