@@ -10,7 +10,7 @@ from hpcstack.tools import inventory
 from hpcstack.tools.ssh import ensure_key
 
 KEY_FILE = "id_ed25519"
-_SAVED = "ssh"
+_SAVED, _USERS = "ssh", "users"
 _ONLY_NAMED_KEYS = "IdentitiesOnly yes"
 
 
@@ -41,31 +41,36 @@ def _write_known_hosts(home: Path, state: State) -> set[str]:
     return {name for name, alias in aliases.items() if alias in state.host_keys}
 
 
-def saved_settings(home: Path, state: State, name: str, remote: bool) -> str:
+def saved_settings(home: Path, state: State, name: str, remote: bool, user: str | None = None) -> str:
     """Text for ~/.ssh/config. All that can change is in files that it includes, which hpcstack keeps up."""
-    _write_included(home, state, name, remote)
-    identity = inventory.identity_options(_key(home))
+    included = _write_included(home, state, name, remote, user)
+    # SSH keeps the first value that it meets, so this User holds over the included one.
+    identity = (
+        [f"User {user}", *inventory.identity_options()] if user else inventory.identity_options(_key(home))
+    )
     lines = [
         f"# The nodes of the hpcstack cluster {name}. hpcstack keeps the included file up to date.",
         *([f"Host {name}-head {name}-*-*", *(f"  {option}" for option in identity)] if identity else []),
         "Match all",
-        f"Include {inventory.quoted(home / _SAVED / f'{name}.config')}",
+        f"Include {inventory.quoted(included)}",
     ]
     return "\n".join(lines) + "\n"
 
 
 def refresh_saved(home: Path, state: State, remote: bool) -> None:
-    """Update what users' saved settings include, under each name that they were ever printed for."""
+    """Update what users' saved settings include, for each name and user that they were printed for."""
     for file in (home / _SAVED).glob("*.config"):
         _write_included(home, state, file.stem, remote)
+    for file in (home / _SAVED / _USERS).glob("*/*.config"):
+        _write_included(home, state, file.stem, remote, file.parent.name)
 
 
-def _write_included(home: Path, state: State, name: str, remote: bool) -> None:
-    folder, hosts = home / _SAVED, ""
+def _write_included(home: Path, state: State, name: str, remote: bool, user: str | None = None) -> Path:
+    folder, hosts = home / _SAVED / _USERS / user if user else home / _SAVED, ""
     if state.has_head:
-        only = [_ONLY_NAMED_KEYS] if _key_is_accepted(home, state) else []
+        only = [_ONLY_NAMED_KEYS] if not user and _key_is_accepted(home, state) else []
         pinned = _write_known_hosts(home, state)
-        hosts = inventory.ssh_config(state.outputs, home, only, pinned, prefix=name)
+        hosts = inventory.ssh_config(state.outputs, home, only, pinned, user, prefix=name)
     write_atomically(folder / f"{name}.hosts", hosts, 0o600)
     lines = ["Match all", f"Include {inventory.quoted(folder / f'{name}.hosts')}"]
     if remote:
@@ -74,6 +79,7 @@ def _write_included(home: Path, state: State, name: str, remote: bool) -> None:
         script = shlex.quote(str(folder / "refresh")).replace("'\"'\"'", "'\\''").replace("%", "%%")
         lines.insert(0, f'Match originalhost {name}-head,{name}-*-* exec "sh {script}"')
     write_atomically(folder / f"{name}.config", "\n".join(lines) + "\n", 0o600)
+    return folder / f"{name}.config"
 
 
 def _refresh_script(cluster_id: str) -> str:

@@ -1,6 +1,7 @@
 """Reaching nodes with OpenSSH."""
 
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -32,6 +33,9 @@ class Unreachable(HpcstackError):
             hint = (
                 f"Someone may be intercepting. If {node} was rebuilt, run `hpcstack apply --replace {node}`."
             )
+        elif "pam_slurm_adopt" in reason:
+            self.reason = "you have no job there."
+            hint = "A pool's node admits a user only while a job of theirs runs on it."
         elif "Permission denied" in reason:
             self.reason = " ".join(reason.split())
             hint = "An admin must apply your key under `users`. HPCSTACK_SSH_KEY names a key file."
@@ -117,10 +121,30 @@ class Ssh:
             status = self._call(node, shlex.join(argv), _UNATTENDED, call)
             return status, read_errors().decode(errors="replace").strip()
 
-    def attach(self, node: str, line: str, terminal: bool) -> int:
-        """Run a shell line, or a login shell if it is empty, on our own standard streams."""
+    def attach(self, node: str, line: str, terminal: bool, forwards: Sequence[str] = ()) -> int:
+        """Run a shell line, or a login shell if it is empty, on our own standard streams.
+
+        `forwards` are as for `ssh -L`.
+        """
         options = [f"RequestTTY={'yes' if terminal else 'no'}"]
-        return self._call(node, line, options, lambda command: (subprocess.call(command), b""))
+        return self._attach(node, line, options, forwards)
+
+    def tunnel(self, node: str, forwards: Sequence[str]) -> int:
+        """Forward ports until the connection ends, with no command."""
+        return self._attach(node, "", [], forwards, "-N")
+
+    def _attach(self, node: str, line: str, options: list[str], forwards: Sequence[str], *flags: str) -> int:
+        if forwards:
+            # A shared connection would keep the ports open after this command.
+            options = [*options, "ExitOnForwardFailure=yes", "ClearAllForwardings=no", "ControlPath=none"]
+        words = ["ssh", *flags, *(f"-L{forward}" for forward in forwards)]
+        try:
+            return self._call(node, line, options, lambda argv: (subprocess.call(words + argv[1:]), b""))
+        except Unreachable as error:
+            if port := re.search(r"cannot listen to port: (\d+)", error.reason):
+                hint = f"It is in use, or needs root. Put another first, as in -L 18888:localhost:{port[1]}."
+                raise HpcstackError(f"Cannot listen on port {port[1]} of this machine.", hint) from None
+            raise
 
     @contextmanager
     def session(self, node: str, argv: Sequence[str]) -> Iterator[str]:

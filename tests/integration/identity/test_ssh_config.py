@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -81,3 +82,20 @@ def test_plain_ssh_and_scp_work_through_a_new_head_new_nodes_and_a_new_cluster(m
         assert "Host key verification failed" in ssh("compute-1", "true").stderr
     finally:
         machine.destroy_all()
+
+
+def test_a_researchers_settings_have_their_account_and_not_the_clusters_key(machine):
+    lab = install(machine, RELEASES[0])
+    (path,) = Path(lab.env["XDG_STATE_HOME"]).glob("hpcstack/*/terraform.tfstate")
+    state = json.loads(path.read_text())
+    outputs = state["outputs"]
+    record = json.loads(outputs["record"]["value"])
+    record["spec"]["users"] = [{"name": "ada"}]
+    outputs["record"]["value"] = json.dumps(record)
+    outputs["nodes"]["value"]["compute-1"] |= {"ssh_host": None, "ssh_proxy": None}
+    path.write_text(json.dumps(state))
+    (config := lab.folder / "saved").write_text(lab.run("ssh-config", "--user", "ada").stdout)
+    node = settings(config, "lab-compute-1")
+    assert (node["user"], node["proxyjump"], node["identitiesonly"]) == ("ada", "ada@lab-head", "no")
+    assert str(path.parent) not in node["identityfile"]
+    assert "Did you mean ada?" in lab.run("ssh-config", "--user", "adda", status=1).stderr

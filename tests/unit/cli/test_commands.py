@@ -104,3 +104,19 @@ def test_on_macos_only_local_nodes_are_ruled_out(project):
     assert as_macos("render", "--out", "out").returncode == 0
     refused = as_macos("apply", "--yes")
     assert refused.returncode == 1 and "Linux" in refused.stderr
+
+
+@pytest.mark.parametrize("command", [["destroy", "--yes"], ["backup", "list"], ["ssh"], ["run", "job.yaml"]])
+def test_a_second_spec_is_refused_where_one_is_meant(project, command):
+    refused = project.run(*command, "-fdev.yaml", "--file", "prod.yaml", status=2)
+    assert "This command takes one" in refused.stderr
+
+
+def test_an_f_that_is_not_a_second_spec_is_left_alone(project):
+    assert "takes one" not in project.run("ssh", "-f", "a.yaml", "--", "rm", "-f", "b", status=125).stderr
+    assert "takes one" not in project.run("place", "b.yaml", "-f", "a.yaml", "-f", "c.yaml", status=1).stderr
+
+
+@pytest.mark.parametrize("words", [["-L", "80:x"], ["-L", "70000"], ["-L", "1:-o x:2"], ["-N"]])
+def test_a_forward_that_ssh_could_not_make_is_refused(project, words):
+    assert "Invalid value" in project.run("ssh", *words, status=2).stderr
