@@ -22,7 +22,9 @@ from hpcstack.errors import HpcstackError
 from hpcstack.jobs.downloads import Downloaded
 from hpcstack.jobs.head import Head
 from hpcstack.jobs.loading import Shape
-from hpcstack.jobs.runner import JobRunner
+from hpcstack.jobs.runner import JobRunner, Runner
+from hpcstack.jobs.script_file import is_script
+from hpcstack.jobs.script_runner import ScriptOptions, ScriptRunner
 from hpcstack.jobs.selection import select_jobs
 from hpcstack.jobs.status import JobStatus
 from hpcstack.jobs.sweep import Downloader, Follower, Sweep
@@ -73,6 +75,10 @@ def run(
     pool: str | None = None,
     nodes: int | None = None,
     ranks_per_node: int | None = None,
+    arguments: Sequence[str] = (),
+    folder: str | Path | None = None,
+    upload: str | Sequence[str] = (),
+    download: str | Sequence[str] = (),
     detach: bool = False,
     out: str | Path | None = None,
     local: bool = False,
@@ -86,14 +92,26 @@ def run(
     `ranks_per_node` stand in place of the job file's. With `detach`, it returns once every run is queued.
     Results go to the folder `out`, by default beside the job file, and replace no file without keeping it.
     While it waits, elastic pools grow and lost nodes are replaced, within the applied spec.
+
+    `job_file` may be an ordinary batch script, which gets `arguments`. It runs in a copy of `folder`, by
+    default its own, and what it writes there comes back. `upload` and `download` name only some paths.
     """
     require_positive(nodes=nodes, ranks_per_node=ranks_per_node)
     if out and Path(out).exists() and not Path(out).is_dir():
         raise InvalidArgument(f"{out} is a file, and the results need a folder.", "--out")
     listener, shape = JobEvents(progress), Shape(pool, nodes, ranks_per_node)
     reach = partial(connect, file, local=local, user=user, host=host, progress=progress)
-    runner = JobRunner(Path(job_file), params_as_text(params), reach, listener, shape=shape)
-    sweep = Sweep(runner, Path(out or runner.file.parent), listener)
+    options = ScriptOptions(
+        as_list(arguments), Path(folder) if folder else None, as_list(upload), as_list(download)
+    )
+    runner: Runner
+    if is_script(Path(job_file)):
+        _check_script_options(params, options)
+        runner = ScriptRunner(Path(job_file), options, reach, listener, shape)
+    else:
+        _refuse_script_options(options)
+        runner = JobRunner(Path(job_file), params_as_text(params), reach, listener, shape=shape)
+    sweep = Sweep(runner, Path(out or folder or Path(job_file).parent), listener)
     interrupted = False
     try:
         with watching(runner.spec, Path(file), local, not (user or host), progress, detach):
@@ -104,14 +122,27 @@ def run(
             raise
         interrupted = True
     except HpcstackError:
-        if runner.job.runs > 1:
+        if runner.runs > 1:
             _report_detached(runner.sent, progress)
         raise
-    result = RunResult(runner.sent, runner.job.runs, sweep.downloader.done)
+    result = RunResult(runner.sent, runner.runs, sweep.downloader.done)
     _report_detached(result.jobs, progress)
     if interrupted:
         raise RunInterrupted(result)
     return result
+
+
+def _check_script_options(params: Params | None, options: ScriptOptions) -> None:
+    if params:
+        raise InvalidArgument("A batch script has no parameters. Give it arguments, after --.", "--param")
+    if options.folder and not options.folder.is_dir():
+        raise InvalidArgument(f"{options.folder} is not a folder.", "--from")
+
+
+def _refuse_script_options(options: ScriptOptions) -> None:
+    for flag, given in zip(("ARGUMENT", "--from", "--upload", "--download"), options, strict=True):
+        if given:
+            raise InvalidArgument("This is for a batch script. A job file has keys of its own.", flag)
 
 
 @api_call
@@ -127,7 +158,8 @@ def logs(
 ) -> JobStatus:
     """Send a job's output to `progress` as `OutputReceived` events, and return its status.
 
-    By default the job is the latest. With `follow`, it goes on until the job ends.
+    `job_id` is an id of `run` or of Slurm, or a job's name; by default the job is the latest. With `follow`,
+    it goes on until the job ends.
     """
     head = Head(connect(file, local=local, user=user, host=host, progress=progress).ssh)
     follower = Follower(head.record(job_id), JobEvents(progress))
@@ -149,7 +181,10 @@ def cancel(
     host: str | None = None,
     progress: OnEvent = ignore,
 ) -> list[JobStatus]:
-    """End jobs, whether they are building, waiting or running. One that has ended is left as it is."""
+    """End jobs, whether they are building, waiting or running. One that has ended is left as it is.
+
+    Each id is one that `run` gave, such as `heat-3`, or Slurm's, such as `7` or `7_2`.
+    """
     ids = as_list(job_ids)
     if not all(ids):
         raise InvalidArgument("Name the job.", "ID")

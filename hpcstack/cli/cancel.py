@@ -11,7 +11,7 @@ from hpcstack.cli.common import DEFAULT_SPEC, Host, Local, SpecFile, User, print
 
 def cancel(
     job_ids: Annotated[
-        list[str], typer.Argument(metavar="ID...", help="As `run` printed it, such as heat-3.")
+        list[str], typer.Argument(metavar="ID...", help="As `run` or `status` shows it: heat-3, 7 or 7_2.")
     ],
     file: SpecFile = DEFAULT_SPEC,
     local: Local = False,

@@ -18,7 +18,12 @@ from hpcstack.jobs.status import JobStatus
 
 INTERRUPTED = 130
 _LISTED = 3
-JobId = Annotated[str | None, typer.Argument(metavar="[ID]", help="By default the latest job.")]
+JobId = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[ID]", help="As `run` or `status` shows it, or a name. By default the latest job."
+    ),
+]
 
 
 def cluster_flags(file: Path, local: bool, user: str | None, host: str | None) -> list[str]:

@@ -28,11 +28,25 @@ from hpcstack.jobs.status import JobStatus
 
 
 def run(
-    job_file: Annotated[Path, typer.Argument(metavar="JOB", help="The job file.")],
+    job_file: Annotated[Path, typer.Argument(metavar="JOB", help="A job file, or a batch script.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- ARGUMENT...]", help="For a batch script.")
+    ] = None,
     param: Params = None,
     pool: JobPool = None,
     nodes: JobNodes = None,
     ranks_per_node: JobRanks = None,
+    folder: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="DIR", help="Run a script in a copy of DIR, not of its own folder."),
+    ] = None,
+    upload: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="Send only this with a script. May be repeated.")
+    ] = None,
+    download: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Bring back only this from a script. May be repeated."),
+    ] = None,
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once the job is queued.")] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where results go. By default beside the job file.")
@@ -44,7 +58,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Upload, build and run a job or a sweep, and bring back its results. Exits with the job's status."""
-    printer = JobOutput(cluster_flags(file, local, user, host), as_json, out or job_file.parent)
+    printer = JobOutput(cluster_flags(file, local, user, host), as_json, out or folder or job_file.parent)
     try:
         result = api.run(
             job_file,
@@ -53,6 +67,10 @@ def run(
             pool=pool,
             nodes=nodes,
             ranks_per_node=ranks_per_node,
+            arguments=arguments or (),
+            folder=folder,
+            upload=upload or (),
+            download=download or (),
             detach=detach,
             out=out,
             local=local,

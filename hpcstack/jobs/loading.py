@@ -8,8 +8,9 @@ from typing import NamedTuple
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.models import MAX_RUNS, Job
 from hpcstack.jobs.rules import check_file, check_sweep
+from hpcstack.jobs.script_file import is_script
 from hpcstack.spec.loading import Loaded, load
-from hpcstack.spec.problems import Problem, suggest
+from hpcstack.spec.problems import InvalidFile, Problem, suggest
 
 Rules = Callable[[Job], Iterable[Problem]]
 
@@ -45,6 +46,10 @@ def load_sweep(
     shape: Shape = AS_WRITTEN,
 ) -> LoadedJob:
     """Raises InvalidFile. `overrides` replace the values of parameters that the file has."""
+    if is_script(path):
+        message = "This is a batch script, and a job file is needed here."
+        hint = "Only `hpcstack run` takes a script. A job file can call it, under `script`."
+        raise InvalidFile([Problem("file-wrong-kind", (), message, hint, file=str(path))])
     values = dict(overrides or {})
 
     def rules(job: Job) -> Iterator[Problem]:

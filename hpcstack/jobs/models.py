@@ -60,6 +60,10 @@ Values = Annotated[
 Entry = Annotated[
     str, matching(r"[^\0\r\n]{1,4000}", "path-illegal", "a path", "Give one path in each item.")
 ]
+Account = Annotated[
+    str,
+    matching(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}", "project-illegal", "a project's name", "Give one name."),
+]
 Count = Annotated[int, Field(ge=1, le=MAX_NODES)]
 
 
@@ -150,6 +154,10 @@ class Job(Model):
     `after` run. A path is relative to this file, or absolute on shared storage."""
     time_limit: Duration | None = None
     """The job is ended when it has run this long. By default there is no limit."""
+    project: Account | None = None
+    """The Slurm account that the job is charged to. By default the user's default account."""
+    sbatch: list[Value] = Field(default=[], max_length=100)
+    """More options for `sbatch`, such as `--constraint=compute`. Those that hpcstack sets are refused."""
     download: list[Entry] = Field(default=[], max_length=1000)
     """Files, folders and globs in the working folder to bring back, also after a failure. With a bucket URL
     among them, they go to that bucket instead."""

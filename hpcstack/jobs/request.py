@@ -186,6 +186,7 @@ def _sbatch_options(job: Job, record: JobStatus) -> dict[str, object]:
         "mem": job.memory_per_node and f"{memory_mib(job)}M",
         "gres": job.gpus_per_node and f"gpu:{job.gpus_per_node}",
         "time": job.time_limit and -(-job.time_limit // 60),
+        "account": job.project,
     }
 
 

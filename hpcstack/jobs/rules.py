@@ -11,7 +11,7 @@ from hpcstack.economics.size_formula import evaluate_size, formula_params
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs import buckets, containers, params, uploads
 from hpcstack.jobs.models import MAX_RUNS, STEPS, Job
-from hpcstack.jobs.options import balance, recovery, scratch, sharing, spanning
+from hpcstack.jobs.options import balance, recovery, sbatch, scratch, sharing, spanning
 from hpcstack.jobs.pools import Node, Pools, memory_mib, pool_of, ranks_per_node
 from hpcstack.spec.models import Spec
 from hpcstack.spec.problems import Problem, has_errors, nearest, suggest
@@ -26,7 +26,12 @@ _PREAMBLE = re.compile(
 
 def options_of(job: Job) -> list[ModuleType]:
     """The modules of the optional parts that the job has. Each checks its own, and extends the request."""
-    parts = ((job.scratch, scratch), (job.share, sharing), (job.recovery, recovery))
+    parts = (
+        (job.scratch, scratch),
+        (job.share, sharing),
+        (job.recovery, recovery),
+        (job.sbatch or None, sbatch),
+    )
     return [module for given, module in parts if given is not None]
 
 

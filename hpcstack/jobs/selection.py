@@ -17,6 +17,8 @@ def select_jobs(records: Sequence[JobStatus], words: Sequence[str], whole_sweeps
             found = _sweep_of(by_id[word], records) if whole_sweeps else [by_id[word]]
         elif named := [record for record in records if record.name == word]:
             found = _sweep_of(named[-1], records if whole_sweeps else named)
+        elif numbered := [record for record in records if str(record.slurm_id) == word]:
+            found = _sweep_of(numbered[-1], records) if whole_sweeps else [numbered[-1]]
         else:
             latest = ", ".join(record.id for record in records[:-6:-1])
             raise HpcstackError(f"There is no job {word}. The latest are: {latest}.")

@@ -1,5 +1,6 @@
 """What is kept on shared storage about each job, so that it outlives Slurm's memory of it."""
 
+import re
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -23,6 +24,7 @@ _WAITS = {
     "PartitionNodeLimit": "the pool no longer has enough nodes",
     "PartitionDown": "the pool is closed",
     "JobHeld": "it is on hold",
+    "DependencyNeverSatisfied": "a job that it depends on did not end as required, so it will never start",
     "Dependency": "an earlier job must end first",
 }
 
@@ -120,6 +122,11 @@ class JobStatus(BaseModel, defer_build=True):
     """For a job with `share`, once it has run."""
 
     @property
+    def is_from_run(self) -> bool:
+        """If not, it is a job of plain `sbatch` or `srun`, and `id` is Slurm's."""
+        return not re.fullmatch(r"\d+(?:[_+]\d+|_\[.*\])?", self.id)
+
+    @property
     def cost_usd(self) -> float | None:
         if self.hourly_usd == 0 or (self.finished and self.slurm_id is None):
             return 0.0
@@ -147,17 +154,19 @@ class JobStatus(BaseModel, defer_build=True):
         return lines
 
     def describe(self) -> str:
+        subject = self.id if self.is_from_run else f"Slurm job {self.id} ({self.name!r})"
         if self.state == "pending" and self.detail:
             why = next((words for start, words in _WAITS.items() if self.detail.startswith(start)), None)
             if self.recoveries and why and "down" in why:
                 why += ". `hpcstack watch` replaces lost nodes, and so does `run` while it is attached"
-            return f"{self.id} is waiting: {why + '.' if why else self.detail}"
+            return f"{subject} is waiting: {why + '.' if why else self.detail}"
         if self.state == "preparing":
             what = {"upload": "is fetching from buckets", "build": "is building"}.get(
                 self.step or "", "is uploaded"
             )
         elif self.state == "pending":
-            what = "is queued again" if self.recoveries else f"is queued as Slurm job {self.slurm_id}"
+            number = f" as Slurm job {self.slurm_id}" if self.is_from_run else ""
+            what = "is queued again" if self.recoveries else f"is queued{number}"
         elif self.state == "running":
             shape = f"nodes: {self.nodes}, ranks: {self.ranks or self.nodes * self.ranks_per_node}"
             what = f"is running in pool {self.pool}" + ("" if self.recoveries else f" ({shape})")
@@ -169,4 +178,4 @@ class JobStatus(BaseModel, defer_build=True):
             what += _cost(self.cost_usd)
             if self.share:
                 what += f". {self.share.describe()}"
-        return f"{self.id} {what}. {self.detail}".strip()
+        return f"{subject} {what}. {self.detail}".strip()

@@ -8,7 +8,7 @@ from hpcstack.errors import HpcstackError
 from hpcstack.jobs.downloads import Downloaded
 from hpcstack.jobs.earlier import Earlier
 from hpcstack.jobs.head import Head
-from hpcstack.jobs.runner import JobRunner, new_sweep_id
+from hpcstack.jobs.runner import Runner
 from hpcstack.jobs.status import JobStatus
 from hpcstack.node.protocol.jobs import Until
 
@@ -70,22 +70,15 @@ class Downloader:
 class Sweep:
     """A job of one run is a sweep of one. `runner.sent` holds each run's latest status."""
 
-    def __init__(self, runner: JobRunner, folder: Path, listener: ResultListener) -> None:
+    def __init__(self, runner: Runner, folder: Path, listener: ResultListener) -> None:
         self._runner, self._listener = runner, listener
         self.downloader = Downloader(runner.head, folder, listener)
 
     def queue(self, detach: bool) -> None:
-        """In turn, so that the head builds one at a time. Repeats come in rounds, so drift hits all alike."""
-        runner, job = self._runner, self._runner.job
-        swept = [name for name, values in job.params.items() if len(values) > 1]
-        sweep_id = new_sweep_id() if job.runs > 1 else None
-        for index, point in enumerate(job.points() * job.repeats):
-            record = runner.submit(point, sweep_id)
-            if sweep_id:
-                values = "".join(f", {name}={record.params[name]}" for name in swept)
-                runner.listener.say(f"Run {index + 1} of {job.runs} is {record.id}{values}.")
+        """In turn, so that the head builds one at a time."""
+        for index, record in enumerate(self._runner.submit_runs()):
             self._listener.changed(record)
-            if detach or sweep_id:
+            if detach or record.sweep:
                 self._follow(index, "queued")
 
     def collect(self, detach: bool) -> None:

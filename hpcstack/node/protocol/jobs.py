@@ -22,6 +22,10 @@ SHARED_PROGRAM = ".hpcstack/agent-{}"
 """Below each user's home, with an archive's name: a version of this program that their jobs' steps run."""
 STATUS, PLAN, ABOUT = "record.json", "plan.json", "about.json"
 OUTPUT, SUPERVISOR_LOG = "output.log", "supervisor.log"
+SCRIPT_FOLDER = "batch-script"
+"""Holds a user's own batch script under its own name, which is the default name of its Slurm job."""
+ENDED_TASKS, COPIED = "ended-tasks.jsonl", "copied.json"
+"""For such a script: its tasks that have ended, and how much of each output file is in `OUTPUT`."""
 LOCK = "lock"
 """Its supervisor holds a `flock` on it."""
 
@@ -35,6 +39,7 @@ Marker = Literal[
     "partner",  # a supervisor: the job with which it shares cores
     "unshared",  # a supervisor: why it shares none
     "preferred",  # the supervisor: it was sent to the nodes that have its inputs
+    "uploaded",  # submit: for a batch script, the names of its uploads in JSON, once they are all there
     "downloaded",  # download: its results are on the workstation
     "reused",  # a later job: that one has begun to write to the same working folder
 ]
@@ -170,6 +175,13 @@ class ShareSettings(TypedDict):
     memory_mib: int
 
 
+class ScriptPlan(TypedDict):
+    name: str
+    arguments: list[str]
+    hourly_usd: dict[str, float | None]
+    """Of one node, by pool."""
+
+
 class Plan(TypedDict, total=False):
     """`plan.json`: what the supervisor is to do. The keys from `recovery` on are there only when used."""
 
@@ -190,6 +202,8 @@ class Plan(TypedDict, total=False):
     """Until it is known which pool runs the job."""
     after: list[str]
     """The ids of this user's jobs that must end first."""
+    script: ScriptPlan
+    """A user's own batch script, in place of steps."""
 
 
 class Offer(TypedDict):

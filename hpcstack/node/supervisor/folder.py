@@ -140,6 +140,16 @@ class JobFolder:
         return (self.path / STATE).exists()
 
     @property
+    def runs_script(self) -> bool:
+        """Whether it is a user's own batch script, whose Slurm job has a name of the user's choice."""
+        return (self.path / protocol.SCRIPT_FOLDER).exists()
+
+    @property
+    def comment(self) -> str:
+        """That of each of its Slurm jobs."""
+        return f"{slurm.COMMENT}{self.path}"
+
+    @property
     def restored(self) -> bool:
         return "first_id" in self.status
 
@@ -223,8 +233,17 @@ class JobFolder:
     def in_slurm(self, slurm_id: int | None = None) -> slurm.Job | None:
         """None once Slurm has forgotten it."""
         number = slurm_id or self.status["slurm_id"]
+        if number and self.runs_script:
+            tasks = [
+                job for job in slurm.jobs("--states=all", f"--jobs={number}") if job.comment == self.comment
+            ]
+            return min(tasks, key=lambda task: task.ended, default=None)
         return slurm.find_jobs(number, self.id).get(str(number)) if number else None
 
     def cancel_in_slurm(self, *options: str) -> None:
         """All its Slurm jobs, also one that was submitted and never put on record."""
-        slurm.cancel(f"--user={os.getuid()}", f"--name={self.id}", *options)
+        user = f"--user={os.getuid()}"
+        if not self.runs_script:
+            slurm.cancel(user, f"--name={self.id}", *options)
+        elif ids := {job.id.partition("_")[0] for job in slurm.jobs(user) if job.comment == self.comment}:
+            slurm.cancel(*options, *ids)

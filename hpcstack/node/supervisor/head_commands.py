@@ -8,6 +8,7 @@ import sys
 import tarfile
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from hpcstack.node import slurm
 from hpcstack.node.errors import NodeError
@@ -19,6 +20,9 @@ from hpcstack.node.supervisor.results import find_results
 from hpcstack.node.supervisor.single_allocation import SLOWEST_POLL_SECONDS
 from hpcstack.node.supervisor.submission import receive
 
+if TYPE_CHECKING:
+    from hpcstack.node.supervisor.slurm_ids import SlurmJob
+
 HEARTBEAT_SECONDS = 5
 CANCEL_SECONDS = 60
 
@@ -27,9 +31,22 @@ def submit() -> None:
     send(StatusAnswer(record=receive(sys.stdin.buffer).status))
 
 
+def _look_up(word: str, to_cancel: bool = False) -> JobFolder | SlurmJob:
+    """The archive has no bytecode, so an id of `run` does without the modules for Slurm's."""
+    with suppress(NodeError):
+        return find_job(word)
+    from hpcstack.node.supervisor.slurm_ids import look_up
+
+    return look_up(word, to_cancel)
+
+
 def follow(job_id: str, offset: str, until: str) -> None:
     """Sends the output from a byte offset, and the status as it changes."""
-    job, position, sent, beat_at = find_job(job_id), int(offset), None, 0.0
+    job, position, sent, beat_at = _look_up(job_id), int(offset), None, 0.0
+    if not isinstance(job, JobFolder):
+        from hpcstack.node.supervisor.slurm_logs import LogSender  # as in _look_up
+
+        return LogSender(job, position).run(until_end=until == "finished")
     last_activity = time.monotonic()
     while True:
         if time.monotonic() > beat_at:
@@ -54,7 +71,9 @@ def follow(job_id: str, offset: str, until: str) -> None:
 
 
 def show(job_id: str) -> None:
-    job = find_job(job_id)
+    job = _look_up(job_id)
+    if not isinstance(job, JobFolder):
+        return send(StatusAnswer(record=job.status))
     process.revive(job)
     if job.status["state"] == "running" and not job.recovers:
         # A job that Slurm has ended must not be shown as running.
@@ -88,7 +107,9 @@ def revive_all() -> None:
 
 
 def cancel(job_id: str) -> None:
-    job = find_job(job_id)
+    job = _look_up(job_id, to_cancel=True)
+    if not isinstance(job, JobFolder):
+        return send(StatusAnswer(record=job.cancel(CANCEL_SECONDS)))
     if not job.ended:
         try:
             job.write_marker("stop", "cancelled")

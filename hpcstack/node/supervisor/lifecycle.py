@@ -12,7 +12,6 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
-from hpcstack.node import slurm
 from hpcstack.node.errors import NodeError
 from hpcstack.node.processes import call
 from hpcstack.node.protocol.jobs import EXIT_CODES, HookName, StoredStatus
@@ -22,6 +21,7 @@ from hpcstack.node.supervisor.disk_space import watch_disk
 from hpcstack.node.supervisor.folder import JobFolder, pause
 from hpcstack.node.supervisor.hooks import Hook
 from hpcstack.node.supervisor.results import find_results
+from hpcstack.node.supervisor.sbatch import submit_job
 from hpcstack.node.supervisor.single_allocation import watch_allocation
 
 
@@ -96,7 +96,11 @@ class Supervisor:
         predecessors.release_when_due(job, plan)
         if "offers" in plan:
             offers.settle(job, plan, self.offer)
-        if "recovery" in plan:
+        if "script" in plan:
+            from hpcstack.node.supervisor.batch_script import ScriptWatcher  # as in _hook_class
+
+            ScriptWatcher(job, plan["script"]).run()
+        elif "recovery" in plan:
             from hpcstack.node.supervisor.recovery.loop import RecoveryLoop  # as in _hook_class
 
             RecoveryLoop(job, plan, self.sbatch_arguments()).run()
@@ -138,17 +142,29 @@ class Supervisor:
             if not target.exists():
                 raise _failure("upload", f"There is nothing at {source['url']}.")
         if self.plan["on_head"]:
-            if status := self.run_step("build", ["bash", "-l", *self.steps, *self.plan["on_head"]], {}):
-                outcome, code = job.outcome(), status if status > 0 else 128 - status
-                raise _failure(outcome.step if outcome else "build", job.fault(), code)
-            job.write_marker("outcome", "")
+            self.build()
+
+    def build(self) -> None:
+        from hpcstack.node.supervisor.reaper import run_contained  # as in _hook_class
+
+        job, began = self.job, time.monotonic()
+        job.update(step="build")
+        with job.output.open("ab") as log:
+            status = run_contained(["bash", "-l", *self.steps, *self.plan["on_head"]], log, job.stop)
+        if job.stop():
+            raise Ended({"state": "cancelled", "exit_code": EXIT_CODES["cancelled"]})
+        job.record_phase("build", began)
+        if status:
+            outcome = job.outcome()
+            raise _failure(outcome.step if outcome else "build", job.fault(), status)
+        job.write_marker("outcome", "")
 
     def sbatch_arguments(self, *more: str) -> list[str]:
         job = self.job
         return [
             *("--no-requeue", "--open-mode=append", f"--job-name={job.id}"),
             *(f"--output={job.output}", f"--chdir={job.workdir}", *self.plan["sbatch"]),
-            f"--comment={slurm.COMMENT}{job.path}",
+            f"--comment={job.comment}",
             *(*more, *self.steps, *self.plan["in_allocation"]),
         ]
 
@@ -156,7 +172,12 @@ class Supervisor:
         try:
             options = [option for hook in self.hooks for option in hook.sbatch_options()]
             options += predecessors.sbatch_options(self.plan)
-            slurm_id = slurm.submit(*self.sbatch_arguments(*options))
+            if "script" in self.plan:
+                from hpcstack.node.supervisor.batch_script import submit_script  # as in _hook_class
+
+                slurm_id = submit_script(self.job, [*self.plan["sbatch"], *options], self.plan["script"])
+            else:
+                slurm_id = submit_job(self.job, self.sbatch_arguments(*options))
         except (NodeError, OSError) as error:
             raise _failure("submission", str(error)) from None
         self.job.update(state="pending", step=None, slurm_id=slurm_id)

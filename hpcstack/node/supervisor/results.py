@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import glob
+import json
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +31,8 @@ def find_results(job: JobFolder) -> Results:
     folder = kept if kept.is_dir() else job.workdir
     found: dict[str, Path] = {}
     missing = []
+    if job.runs_script and job.status["download"] == ["."]:
+        return Results(folder, _find_written(job, folder), [], [])
     for entry in job.status["download"]:
         pattern = f"{glob.escape(str(folder))}/{entry}"
         names = [str(folder / entry)] if (folder / entry).exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
@@ -44,6 +48,23 @@ def find_results(job: JobFolder) -> Results:
         for name in overwritten:
             del found[name]
     return Results(folder, found, missing, overwritten)
+
+
+def _find_written(job: JobFolder, folder: Path) -> dict[str, Path]:
+    """What a batch script has made or changed. A link to data elsewhere is no result."""
+    uploads, since = set(json.loads(job.read_marker("uploaded"))), job.marked_at("uploaded") or 0
+    found = {}
+    for top, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        for path in (Path(top, name) for name in [*folders, *sorted(files)]):
+            name = str(path.relative_to(folder))
+            with suppress(FileNotFoundError):  # The script may still be running.
+                if path.is_symlink() and not (path.is_file() and folder.resolve() in path.resolve().parents):
+                    continue
+                changed = path.is_file() and path.stat().st_ctime_ns > since
+                if changed or (name not in uploads and (path.is_file() or path.is_dir())):
+                    found[name] = path
+    return found
 
 
 def _reused_at(job: JobFolder) -> int | None:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from hpcstack.node import slurm
@@ -57,12 +58,12 @@ def drop_preference(job: JobFolder) -> None:
 
 
 @contextmanager
-def keeping_busy(node: str, folder: str) -> Iterator[None]:
+def keeping_busy(node: str, folder: str, account: list[str]) -> Iterator[None]:
     """A Slurm job that waits for the copy's lock, so that an elastic node is not taken to be idle."""
     holder = None
     with suppress(slurm.SlurmError):
         pool = node.rpartition("-")[0]
-        where = [f"--partition={pool}", f"--nodelist={node}", "--chdir=/", "--output=/dev/null"]
+        where = [f"--partition={pool}", f"--nodelist={node}", "--chdir=/", "--output=/dev/null", *account]
         wait = shlex.join(["flock", f"{folder}/{protocol.FOLDER_LOCK}", "true"])
         holder = slurm.submit(f"--job-name={protocol.HOLDER_JOB}", "--no-requeue", *where, "--wrap", wait)
     try:
@@ -73,14 +74,14 @@ def keeping_busy(node: str, folder: str) -> Iterator[None]:
                 slurm.cancel(holder)
 
 
-def fetch_outputs(note: Path) -> bytes:
+def fetch_outputs(note: Path, account: list[str]) -> bytes:
     """From the node that left the note. Returns what the copy printed."""
     unsaved: protocol.NodeNote = json.loads(note.read_bytes())
     command = [*SSH, note.stem, shlex.join([protocol.COMMAND, "save", unsaved["folder"]])]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as copy:
         with suppress(subprocess.TimeoutExpired):
             return copy.communicate(timeout=LONG_COPY_SECONDS)[0]
-        with keeping_busy(note.stem, unsaved["folder"]):
+        with keeping_busy(note.stem, unsaved["folder"], account):
             return copy.communicate()[0]
 
 
@@ -92,7 +93,7 @@ class ScratchHook(Hook):
         # Where something else chooses the nodes, it has the last word.
         if (
             asked.get("--partition") != status["pool"]
-            or "--nodelist" in asked
+            or asked.keys() & {"--nodelist", "--nodefile", "--exclude", "--constraint", "--reservation"}
             or plan.get("offers")
             or not inputs
         ):
@@ -117,8 +118,11 @@ class ScratchHook(Hook):
     def on_end(self) -> None:
         """A job that failed, was cancelled or ran out of time has not run all of its step `unstage`."""
         job, notes = self.job, self.job.path / protocol.NOTES
+        account = [option for option in self.plan["sbatch"] if option.startswith("--account=")]
         with ThreadPoolExecutor(32) as pool, suppress(OSError):  # Shared storage may be full.
-            printed = b"".join(pool.map(fetch_outputs, sorted(notes.glob("*.json"))))
+            printed = b"".join(
+                pool.map(partial(fetch_outputs, account=account), sorted(notes.glob("*.json")))
+            )
             with job.output.open("ab") as log:
                 log.write(printed)
         if not (left := sorted(note.stem for note in notes.glob("*.json"))):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from hpcstack.node.errors import NodeError
-from hpcstack.node.protocol.jobs import OUTPUT, PLAN, VERSION, Marker, Submission
+from hpcstack.node.protocol.jobs import OUTPUT, PLAN, SCRIPT_FOLDER, VERSION, Marker, Submission
 from hpcstack.node.supervisor import predecessors
 from hpcstack.node.supervisor.folder import JobFolder, job_command, job_numbers, jobs_folder
 from hpcstack.node.supervisor.process import start_supervisor
@@ -41,8 +41,11 @@ def receive(stream: IO[bytes]) -> JobFolder:
         keep_earlier_results(str(workdir))
         # Again as it starts, since others may end there while it waits.
         files["keep.sh"] = shlex.join(job_command("keep-earlier-results", str(workdir)))
-    if _unpack(stream, workdir, others) != request["uploads"]:
+    if len(received := _unpack(stream, workdir, others)) != request["uploads"]:
         raise NodeError("The upload was cut short.")
+    if "script" in request["plan"]:
+        (job.path / SCRIPT_FOLDER).mkdir()
+        job.write_marker("uploaded", json.dumps(received))
     for name, text in {**files, OUTPUT: "", PLAN: json.dumps(request["plan"])}.items():
         (job.path / name).write_bytes(text.encode(errors="surrogateescape"))
     for marker, text in _FIRST_MARKERS.items():
@@ -66,14 +69,14 @@ def _new_folder() -> JobFolder:
             return job
 
 
-def _unpack(stream: IO[bytes], workdir: Path, others: list[JobFolder]) -> int:
-    """Returns the number of files."""
+def _unpack(stream: IO[bytes], workdir: Path, others: list[JobFolder]) -> list[str]:
+    """Returns the names of the files and folders."""
     workdir.mkdir(parents=True, exist_ok=True)
-    received = 0
+    received = []
     with tarfile.open(fileobj=stream, mode="r|") as archive:
         archive.extraction_filter = lambda member, _: member
         for member in archive:
             extract(archive, member, workdir, others)
-            received += 1
+            received.append(member.name)
     stream.read()
     return received

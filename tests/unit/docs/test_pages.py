@@ -14,6 +14,8 @@ from tests.support.docs.markdown import MANUAL, anchors, code_blocks, code_spans
 OTHER_PROGRAMS_FLAGS = {
     *("--ignore-subuid", "--nv", "--azureblob-use-msi", "--no-requeue", "--ntasks", "--mem", "--gres"),
     *("--gpus-per-node", "--system-site-packages", "--timeout"),
+    *("--account", "--array", "--clusters", "--comment", "--constraint", "--nodelist", "--output"),
+    *("--partition", "--quiet", "--requeue", "--test-only", "--time", "--wait", "--wrap"),
 }
 
 
