@@ -121,6 +121,7 @@ def providers_page() -> str:
 
         return f"| {title} | {' | '.join(map(cell, everyone))} |"
 
+    stopping = [p.verified.of("stop") if p.capabilities.stops else "" for p in everyone]
     choices = (
         ("os", System, "systems"),
         ("fabric", Fabric, "fabrics"),
@@ -139,6 +140,7 @@ def providers_page() -> str:
         ),
         *(row(f"Scheduled backups of `{kind}`", kind, "scheduled_backups") for kind in get_args(StorageKind)),
         *(row(title, field, "fields") for field, title in FEATURES.items()),
+        f"| `stop` and `start` | {' | '.join(stopping)} |",
     ]
     body = "\n".join(rows)
     return f"""# Providers

@@ -67,6 +67,10 @@ if TYPE_CHECKING:
     from hpcstack.api.recommending import write_spec as write_spec
     from hpcstack.api.specs import load as load
     from hpcstack.api.specs import validate as validate
+    from hpcstack.api.stopping import StartResult as StartResult
+    from hpcstack.api.stopping import StopResult as StopResult
+    from hpcstack.api.stopping import start as start
+    from hpcstack.api.stopping import stop as stop
     from hpcstack.api.teardown import DestroyResult as DestroyResult
     from hpcstack.api.teardown import destroy as destroy
     from hpcstack.cluster.status import Status as Status
@@ -94,6 +98,7 @@ _NAMES = {
     "api.changes": "plan apply ApplyResult",
     "api.planned": "Plan",
     "api.clusters": "status backups leftovers Backups",
+    "api.stopping": "stop start StopResult StartResult",
     "api.teardown": "destroy DestroyResult",
     "api.access": "connect",
     "api.jobs": "run logs cancel download RunResult RunInterrupted",

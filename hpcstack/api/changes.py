@@ -12,11 +12,13 @@ from hpcstack.api.planned import Plan
 from hpcstack.api.reporting import StepEvents
 from hpcstack.api.specs import DEFAULT_SPEC
 from hpcstack.cluster import plan as planning
+from hpcstack.cluster.access import describe_stop
 from hpcstack.cluster.apply import Options, refuse_harming_jobs
 from hpcstack.cluster.apply import apply as carry_out
 from hpcstack.cluster.backups.last import plan_last_backups
 from hpcstack.cluster.saved_plan import SavedPlan, is_saved_plan
 from hpcstack.cluster.workspace import Workspace
+from hpcstack.errors import HpcstackError
 from hpcstack.node.protocol.health import HealthReport
 from hpcstack.providers.backups import Backup
 from hpcstack.providers.base import Leftover
@@ -93,6 +95,7 @@ def apply(
     allow_data_loss: bool = False,
     no_backup: bool = False,
     rename: bool = False,
+    start: bool = False,
     progress: OnEvent = ignore,
 ) -> ApplyResult:
     """Make the cluster match the spec, then prove that it works. A plan with changes needs `approve`.
@@ -102,8 +105,10 @@ def apply(
     deleted first gets a last backup, unless `no_backup` is set.
 
     `plan` is a file that `plan(out=...)` saved. `infra_only` stops after Terraform, and `full` checks every
-    task on every node.
+    task on every node. A stopped cluster is refused, unless `start` is set.
     """
+    if plan and start:
+        raise InvalidArgument("A saved plan cannot start a cluster. Run `hpcstack start`, and plan again.")
     if plan and replace:
         raise InvalidArgument("A saved plan cannot be changed. Give --replace to `plan`.")
     if full and infra_only:
@@ -114,8 +119,19 @@ def apply(
     saved = SavedPlan.read(Path(plan)) if plan else None
     with workspace.working("apply", steps) as log:
         planned = planning.make_plan(
-            workspace, spec, log, steps, as_list(replace), locked=locked, saved=saved, rename=rename
+            workspace,
+            spec,
+            log,
+            steps,
+            as_list(replace),
+            locked=locked,
+            saved=saved,
+            rename=rename,
+            start=start,
         )
+        if planned.state.stop_phase in ("stopping", "stopped") and not start:
+            message, hint = describe_stop(workspace, planned.state)
+            raise HpcstackError(message, f"{hint} `hpcstack apply --start` also applies the spec's edits.")
         clock.start(None)
         described, last = describe_plan(planned), None
         progress(Planned(described))
@@ -126,7 +142,7 @@ def apply(
             progress(BackupsPlanned(last.describe()))
         if not stop_jobs:
             refuse_harming_jobs(planned)
-        if planned.changes or planned.moves_state or planned.lock_changes:
+        if planned.changes or planned.moves_state or planned.lock_changes or planned.state.stop_phase:
             require_approval(approve, Question("Apply this plan?", described))
         unsettled = workspace.change_marker.exists()
         try:

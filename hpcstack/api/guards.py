@@ -24,7 +24,7 @@ class Question:
 
     text: str
     plan: "Plan | None" = None
-    """From `apply` and `destroy`."""
+    """From `apply`, `stop`, `start` and `destroy`."""
     cost_usd: float | None = None
     """From `submit`, the expected cost of the batch."""
 

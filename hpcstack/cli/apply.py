@@ -58,6 +58,7 @@ def apply(
         bool, typer.Option("--no-backup", help="With --allow-data-loss: take no last backup.")
     ] = False,
     rename: Annotated[bool, typer.Option("--rename", help="Give the live cluster the spec's name.")] = False,
+    start: Annotated[bool, typer.Option("--start", help="If the cluster is stopped, start it too.")] = False,
     as_json: Json = False,
 ) -> None:
     """Make the cluster match the spec, then prove that it works."""
@@ -90,6 +91,7 @@ def apply(
             allow_data_loss=allow_data_loss,
             no_backup=no_backup,
             rename=rename,
+            start=start,
             progress=progress,
         )
     _print_result(result, as_json)
@@ -102,7 +104,7 @@ def _print_result(result: ApplyResult, stderr: bool) -> None:
     if result.health is None:
         out.print("Terraform is done. The nodes are not configured or checked.", style="bold")
     else:
-        _print_health(result.health, stderr)
+        print_health(result.health, stderr)
         resources = counted(len(result.plan.changes), "resource")
         changed = f"{resources} and {counted(result.changed_tasks or 0, 'task')} changed"
         out.print(f"{result.plan.name} is ready, in {result.seconds:.0f} s: {changed}.", style="bold green")
@@ -135,7 +137,7 @@ def _describe_phases(seconds: dict[str, float]) -> str:
     return f"Time: {', '.join(parts)}."
 
 
-def _print_health(health: HealthReport, stderr: bool) -> None:
+def print_health(health: HealthReport, stderr: bool) -> None:
     for pool in health["pools"]:
         if pool["latency_us"] is not None:
             speed = f"{pool['latency_us']:,.1f} µs, {pool['bandwidth_mb_s']:,.0f} MB/s between two nodes"

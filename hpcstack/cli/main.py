@@ -68,6 +68,12 @@ COMMANDS = {
     "report": LazyCommand(
         "report.report", "Write one HTML page of scaling, accuracy, cost efficiency and spend."
     ),
+    "stop": LazyCommand(
+        "stop.stop", "Wait for the running jobs, then power the cluster off so that only its disks bill."
+    ),
+    "start": LazyCommand(
+        "start.start", "Bring a stopped cluster back, with its queue, its data and its host keys."
+    ),
     "destroy": LazyCommand(
         "destroy.destroy",
         "Take a last backup, remove the cluster and the storage that was made for it, and say what is left.",

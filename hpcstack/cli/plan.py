@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ import typer
 from rich.text import Text
 
 from hpcstack import api
+from hpcstack.api.events import Event, OnEvent, Planned
 from hpcstack.api.planned import Plan
 from hpcstack.cli.common import (
     DEFAULT_SPEC,
@@ -18,6 +20,7 @@ from hpcstack.cli.common import (
     SpecFile,
     console,
     counted,
+    print_event,
     print_json,
 )
 from hpcstack.cli.cost import print_estimate
@@ -112,6 +115,18 @@ def print_plan(planned: Plan, stderr: bool, fate_of_jobs: str | None = None) -> 
         print_estimate(planned.price, planned.price_before, out)
     for title, lines in _sections(planned, fate_of_jobs).items():
         out.print("\n  ".join([f"{title}:", *lines]), style="yellow")
+
+
+def showing_plan(stderr: bool, fate_of_jobs: str | None = None) -> AbstractContextManager[OnEvent]:
+    """The `progress` of a command that has nothing to show but its plan and its steps."""
+
+    def show(event: Event) -> None:
+        if isinstance(event, Planned):
+            print_plan(event.plan, stderr, fate_of_jobs)
+        else:
+            print_event(event)
+
+    return showing_steps(show)
 
 
 def _escaped(text: str) -> str:

@@ -27,7 +27,8 @@ def status(file: SpecFile = DEFAULT_SPEC, local: Local = False, as_json: Json = 
         out.print(f"No cluster is running for {file}.")
         print_summary(api.backups(file, local=local, progress=print_event), file, local)
         return
-    out.print(f"{now.name} ({now.provider})", style="bold")
+    running = now.state == "running"
+    out.print(f"{now.name} ({now.provider})" + ("" if running else f": {now.state}"), style="bold")
     nodes = plain_table("Node", "Pool", "State", ">Load", "Address")
     for node in now.nodes:
         state = node.state + (node.reason and f" ({node.reason})")
@@ -44,15 +45,16 @@ def status(file: SpecFile = DEFAULT_SPEC, local: Local = False, as_json: Json = 
             )
     if now.watched_seconds_ago is not None:
         out.print(f"`hpcstack watch` last looked {now.watched_seconds_ago} s ago.")
-    elif any(pool.max_count > pool.count for pool in now.pools):
+    elif running and any(pool.max_count > pool.count for pool in now.pools):
         out.print(
             "`hpcstack watch` is not running, so pools change only while a `run` waits.", style="yellow"
         )
     if now.ends_at:
         left = int((datetime.fromisoformat(now.ends_at) - datetime.now(UTC)).total_seconds())
         when = f"ends the pools' nodes at {now.ends_at}, in {timedelta(seconds=left)}"
+        when = when if left > 0 else f"passed at {now.ends_at}"
         out.print(
-            f"budget.ttl {when if left > 0 else f'passed at {now.ends_at}'}. `hpcstack apply` renews it."
+            f"budget.ttl {when}. `hpcstack {'start' if now.state == 'stopped' else 'apply'}` renews it."
         )
     jobs = plain_table(">Job", "User", "Pool", "State", ">Nodes", ">Time", "Name")
     for job in now.jobs:

@@ -40,9 +40,27 @@ def require_applied(workspace: Workspace) -> tuple[State, AppliedSpec]:
     return state, state.record
 
 
+def require_running(workspace: Workspace) -> tuple[State, AppliedSpec]:
+    """As `require_applied`, for what needs the head to answer."""
+    state, record = require_applied(workspace)
+    if state.stop_phase:
+        raise HpcstackError(*describe_stop(workspace, state))
+    return state, record
+
+
+def describe_stop(workspace: Workspace, state: State) -> tuple[str, str]:
+    """How a cluster with a `stop_phase` stands, and what to do about it."""
+    flag = " --local" if workspace.rehearsal else ""
+    start, stop = f"`hpcstack start{flag}`", f"`hpcstack stop{flag}`"
+    if state.stop_phase == "stopped":
+        return "The cluster is stopped.", f"{start} brings it back."
+    message = f"The cluster is {state.stop_phase}, or that was cut off, so its machines may be running."
+    return message, f"{stop} stops it, and {start} brings it back."
+
+
 def connect(workspace: Workspace, admin: bool = False, user: str | None = None) -> Connection:
     """`admin` is the image's own account, which works before the roles have run."""
-    state, record = require_applied(workspace)
+    state, record = require_running(workspace)
     require_own_folder(workspace, state)
     return Connection(ssh_for(workspace, state, admin, user), record.spec)
 

@@ -56,6 +56,11 @@ def fail_running_jobs(ssh: Ssh) -> None:
     attempt(ssh, "fail-running-jobs")
 
 
+def release_elastic_nodes(ssh: Ssh) -> None:
+    """For a cluster that stops: Slurm powers its elastic nodes down, and the jobs that await them requeue."""
+    ask(ssh, "release-elastic-nodes")
+
+
 def cancel_all_jobs(ssh: Ssh) -> None:
     """For a cluster that is about to go: only a job that has ended gets a run record."""
     attempt(ssh, "cancel-all-jobs")

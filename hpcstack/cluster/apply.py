@@ -17,7 +17,9 @@ from hpcstack.cluster.host_keys import fetch_host_keys
 from hpcstack.cluster.impact import Fate
 from hpcstack.cluster.pinning import with_packages
 from hpcstack.cluster.plan import Plan
+from hpcstack.cluster.power import power_on
 from hpcstack.cluster.stamps import find_work_left
+from hpcstack.cluster.state import LEARNT, learnt_text
 from hpcstack.cluster.state_migration import move_state
 from hpcstack.errors import HpcstackError
 from hpcstack.node.protocol.health import HealthReport
@@ -34,6 +36,8 @@ class Options:
     full: bool = False
     """Whether to run every task on every node, whatever its stamps say."""
     last_backups: LastBackups | None = None
+    start: bool = False
+    """Whether to power on every machine, even if the state does not say that the cluster is stopped."""
 
 
 @dataclass(frozen=True)
@@ -77,12 +81,15 @@ def apply(plan: Plan, options: Options, clock: Stopwatch) -> Outcome | None:
                 if options.last_backups:
                     options.last_backups.take("With --no-backup too, the storage is deleted with no backup.")
                 timers.apply_infrastructure()
+                if options.start or plan.state.stop_phase:
+                    power_on(plan)
             if options.infra_only and _drains(plan) and (state := workspace.state()).knows_head:
                 undrain(ssh_for(workspace, state, admin=True), but=plan.stopped_nodes)
             if not options.infra_only:
                 outcome = _bring_into_service(plan, options, held, timers, clock)
             else:
-                timers.finish(stored := workspace.state(), stored)
+                stored = workspace.state()
+                timers.finish(replace(stored, stop_phase=None), stored)
             if plan.moves_state:
                 clock.start("terraform")
                 move_state(replace(workspace, lock=workspace.written_lock() or workspace.lock), plan.spec)
@@ -113,9 +120,14 @@ def _bring_into_service(
     state = replace(stored, host_keys=fetched.keys)
     try:
         _require_answers(plan, fetched.unreachable)
+        state = replace(state, stop_phase=None)
         if not plan.state.knows_head or state.named("node")[HEAD] != plan.state.named("node")[HEAD]:
             held.close()
             held.enter_context(lock_head(workspace, state, "apply"))
+        if stored.stop_phase:
+            # Only now, with the head locked against its own `watch`. Timers are renewed from here on.
+            stored = replace(stored, stop_phase=None)
+            plan.terraform.store(LEARNT, learnt=learnt_text(stored))
         stamps, lock, changed = {} if options.full else fetched.stamps, workspace.lock, 0
         admin, user = ssh_for(workspace, state, admin=True), ssh_for(workspace, state, admin=False)
         while True:

@@ -53,6 +53,7 @@ def make_destroy_plan(
     variables = {
         "ssh_public_keys": state.outputs.get("cluster_keys", []),
         "spend": {"earlier": state.prices, "hourly_usd": price.hourly_usd},
+        "stopped": state.stop_phase == "stopped",
     }
     needed = locked_providers(spec, workspace.lock)
     with planning(workspace, provider, needed, files, variables, log, progress) as terraform:
@@ -66,6 +67,8 @@ def make_destroy_plan(
     plan = Plan(workspace, cluster, record, state, terraform, read_changes(planned, [], None), price, before)
     if keep_storage and any(change.loses_data for change in plan.changes):
         raise HpcstackError("The storage cannot be kept without the rest, so nothing was removed.")
+    if state.stop_phase and not keep_storage:
+        return replace(plan, notes=["The cluster is stopped, so the jobs in its queue cannot be listed."])
     return plan.with_jobs()
 
 

@@ -41,6 +41,8 @@ def _describe_running(state: State, provider: Provider) -> str:
     others = len(state.resources) - len(nodes) - len(volumes)
     if not state.resources:
         return "Nothing is running."
+    if state.stop_phase == "stopped":
+        return "The cluster is stopped."
     parts = [f"nodes {list_names(nodes)}" if nodes else "no nodes"]
     parts += [f"storage {list_names(volumes)}"] if volumes else []
     if not provider.capabilities.billed:

@@ -12,7 +12,7 @@ from typing import Literal, TypeVar
 from hpcstack.cluster import registry
 from hpcstack.cluster.backups import list_backups, regions_of, store_for
 from hpcstack.cluster.registry import Entry
-from hpcstack.cluster.state import MOVED_TO, State
+from hpcstack.cluster.state import MOVED_TO, State, StopPhase
 from hpcstack.errors import HpcstackError
 from hpcstack.providers.backups import Backup
 from hpcstack.providers.base import Leftover
@@ -34,7 +34,7 @@ class KnownCluster:
     provider: str | None = None
     region: str | None = None
     rehearsal: bool = False
-    state: Literal["running", "no nodes", "unknown"] = "unknown"
+    state: Literal["running", "no nodes", "unknown"] | StopPhase = "unknown"
     nodes: int | None = None
     hourly_usd: float | None = None
     """With an unknown `state`, the price when it was last known."""
@@ -111,7 +111,7 @@ def _describe_cluster(entry: Entry, state: State) -> KnownCluster | None:
         _as_last_seen(replace(entry, name=spec.name)),
         provider=spec.provider.name,
         region=spec.provider.region,
-        state="running" if nodes else "no nodes",
+        state=state.stop_phase or ("running" if nodes else "no nodes"),
         nodes=nodes,
         hourly_usd=registry.last_price(state),
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from hpcstack.cluster import edit_impact, impact, pinning
-from hpcstack.cluster.access import cluster_keys, ssh_for
+from hpcstack.cluster.access import cluster_keys, describe_stop, ssh_for
 from hpcstack.cluster.changes import Change, label, read_changes
 from hpcstack.cluster.doctor import require_host
 from hpcstack.cluster.edits import edits_since
@@ -17,6 +17,7 @@ from hpcstack.cluster.effective_spec import nodes_on_another_os, specs_in_effect
 from hpcstack.cluster.expired_leases import TIMER_FILE, ExpiredLeases
 from hpcstack.cluster.failures import explain_failures
 from hpcstack.cluster.identity import require_same_name
+from hpcstack.cluster.leases import renewal_seconds
 from hpcstack.cluster.plan_checks import (
     refuse_other_provider,
     refuse_second_copy,
@@ -26,12 +27,12 @@ from hpcstack.cluster.plan_checks import (
 from hpcstack.cluster.plan_notes import plan_notes
 from hpcstack.cluster.saved_plan import SavedPlan
 from hpcstack.cluster.spend import condensed
-from hpcstack.cluster.state import PROVIDER_MODULE, RECORD, SPEND, State, learnt_text
+from hpcstack.cluster.state import LEARNT, PROVIDER_MODULE, RECORD, SPEND, State, learnt_text
 from hpcstack.cluster.state_migration import follow_state
 from hpcstack.cluster.strays import plan_with_strays
 from hpcstack.cluster.survey import survey
 from hpcstack.cluster.workspace import Workspace
-from hpcstack.economics.pricing import Estimate, Item, check_budget, price_layout
+from hpcstack.economics.pricing import Estimate, Item, check_budget, price_layout, price_stopped
 from hpcstack.errors import HpcstackError
 from hpcstack.images.listing import drop_missing_images, with_built_images
 from hpcstack.providers.allowed_cidrs import require_reachable
@@ -145,8 +146,12 @@ def make_plan(
     fleet: Fleet | None = None,
     refresh: bool = True,
     rename: bool = False,
+    start: bool = False,
 ) -> Plan:
-    """Only `watch` gives a `fleet`. Its plans leave the user's modules, and the rest of the record, alone."""
+    """Only `watch` gives a `fleet`. Its plans leave the user's modules, and the rest of the record, alone.
+
+    Without `start`, a stopped cluster is planned as stopped. Such a plan is only to be read.
+    """
     written = workspace.written_lock()
     followed = replace(workspace, lock=saved.locks[1]) if saved else follow_state(workspace, spec)
     state = followed.state()
@@ -166,15 +171,23 @@ def make_plan(
         pinning.require_unchanged(pinning.lock_changes(written, lock) + later)
     cluster = resolve(spec, lock)
     provider, watching = cluster.provider, fleet is not None
-    ended = not watching and state.ends is not None and state.ends <= time.time()
+    stays_stopped = state.stop_phase in ("stopping", "stopped") and not start
+    # A node that boots close to its ttl would power off before its timer could be put off.
+    soon = time.time() + (renewal_seconds() if state.stop_phase else 0)
+    ended = not watching and not stays_stopped and state.ends is not None and state.ends <= soon
     expired = ExpiredLeases() if watching else ExpiredLeases.find(followed, state)
     if fleet is None:
         require_reachable(spec, provider, cluster.layout)
         replace_nodes = [*replace_nodes, *expired.nodes]
         fleet = Fleet() if ended else expired.fleet(state, spec, replace_nodes)
+        if stays_stopped and state.record:
+            counted = {name for pool in spec.pools for name in spec.node_names(pool)}
+            fleet = fleet.changed(spec, {}, counted.intersection(state.record.fleet.missing))
     price = price_layout(spec, cluster.layout, fleet)
     if not watching:
         check_budget(spec, price)
+    if stays_stopped:
+        price = price_stopped(spec, cluster.layout, fleet)
     if ended:  # They have powered themselves off, which Terraform need not see as a change.
         replace_nodes = [*replace_nodes, *(state.named("node").keys() - {HEAD})]
     earlier = [] if watching else specs_in_effect(followed, state)
@@ -193,7 +206,11 @@ def make_plan(
         "ssh_public_keys": cluster_keys(followed, state, spec),
         "spend": {"earlier": condensed(state.prices), "hourly_usd": price.hourly_usd},
         "timer_file": TIMER_FILE,
+        "stopped": stays_stopped,
     }
+    if state.stop_phase and not stays_stopped:
+        variables["learnt"] = learnt_text(replace(state, stop_phase="starting"))
+        addresses.append(LEARNT)
     if state.empty:
         variables["learnt"] = learnt_text(replace(state, origin=workspace.origin))
     if watching and state.record:
@@ -222,7 +239,7 @@ def make_plan(
     if state.empty or followed.lock.state != workspace.lock.state:
         workspace.save(lock)
     changes = read_changes(planned, edits, record)
-    if state.knows_head and RECORD not in {change.address for change in changes}:
+    if state.knows(HEAD) and RECORD not in {change.address for change in changes}:
         reasons = []
         if state.configured != record.digest:
             reasons.append("the roles have not run through since it was stored")
@@ -250,6 +267,7 @@ def make_plan(
         price_before=price_now(before, state) if before else None,
         lock_changes=pinning.lock_changes(written, lock) if written else (),
         notes=[
+            *([" ".join(describe_stop(followed, state))] if stays_stopped else []),
             *notes,
             *image_notes,
             *expired.notes(changes),
@@ -286,6 +304,8 @@ def planning(
 
 def price_now(applied: ResolvedCluster, state: State) -> Estimate:
     """After `destroy --keep-storage`, only the storage is left to pay for."""
+    if state.stop_phase == "stopped" and state.record:
+        return price_stopped(applied.spec, applied.layout, state.record.fleet)
     price = price_layout(applied.spec, applied.layout, state.record.fleet if state.record else None)
     if not state.named("node"):
         return storage_only(price, state)

@@ -55,7 +55,9 @@ def plan_notes(
         )
     if state.configured and not state.knows_head and any(d.holds_up for d in disruptions):
         yield "There is no head to ask which jobs are in the queue that was kept. These edits may break some."
-    if (ends := state.ends) and ends <= time.time():
+    if state.ends and state.stop_phase:
+        yield "budget.ttl counts afresh from the start, which makes the pools' nodes anew if it has run out."
+    elif (ends := state.ends) and ends <= time.time():
         yield f"budget.ttl ended the pools' nodes at {format_time(ends)}, so they are made anew."
     if HEAD in stopped_nodes:
         yield "While the head is away, nobody can log in or submit a job."

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from hpcstack.errors import HpcstackError
 from hpcstack.spec.applied import AppliedSpec
@@ -20,6 +20,7 @@ PROVIDER_MODULE = "module.cluster"
 _MODULES = (PROVIDER_MODULE, "module.own_")
 MOVED_TO = "hpcstack_moved_to"
 _LEARNT_FORMAT = 1
+StopPhase = Literal["stopping", "stopped", "starting"]
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ class State:
     """By node, the token of the lease that ended when it came into service."""
     origin: str | None = None
     """Where the first apply ran, as USER@HOST:PATH."""
+    stop_phase: StopPhase | None = None
+    """From when `stop` begins to power machines off, until `start` has heard from them all."""
 
     def named(self, name: str) -> dict[str, Resource]:
         return {str(r.key): r for r in self.resources if (r.module, r.name) == (PROVIDER_MODULE, name)}
@@ -93,8 +96,14 @@ class State:
 
     @property
     def knows_head(self) -> bool:
-        """Whether an apply has logged in to this head. Until then, nothing contacts it unasked."""
-        return self.knows(HEAD)
+        """Whether an apply has logged in to this head, and it is meant to run. If not, nothing asks it."""
+        return self.knows(HEAD) and not self.stop_phase
+
+    @property
+    def head_id(self) -> str | None:
+        """New when the machine is replaced."""
+        shown = self.outputs["nodes"][HEAD]["id"] if self.has_head else None
+        return shown if shown and shown in self._nodes[HEAD].attributes.values() else None
 
     def knows(self, node: str) -> bool:
         """Whether this very machine has been logged in to. Outputs can lag behind a run that was cut off."""
@@ -121,7 +130,7 @@ def parse_state(raw: RawState) -> State:
             raise HpcstackError(message, "Give the cluster a key, prefix or address of its own.")
     stored = {r.address: r.attributes["input"]["value"] for r in resources if not r.module}
     learnt = json.loads(stored.get(LEARNT, "{}"))
-    return State(
+    state = State(
         {name: output["value"] for name, output in raw.get("outputs", {}).items()},
         [resource for resource in resources if resource.module],
         AppliedSpec.parse(stored[RECORD]) if RECORD in stored else None,
@@ -134,12 +143,18 @@ def parse_state(raw: RawState) -> State:
         learnt.get("released", {}),
         origin=learnt.get("origin"),
     )
+    # A stop ends with its head, as after `destroy --keep-storage`.
+    if (stop := learnt.get("stop")) and state.head_id and stop["head"] == state.head_id:
+        return replace(state, stop_phase=stop["phase"])
+    return state
 
 
 def learnt_text(state: State) -> str:
     pauses = {pool: pause._asdict() for pool, pause in state.pauses.items()}
     learnt: dict[str, Any] = {"keys": state.host_keys, "configured": state.configured, "ends": state.ends}
     learnt |= {"pauses": pauses, "released": state.released}
+    if state.stop_phase:
+        learnt["stop"] = {"phase": state.stop_phase, "head": state.head_id}
     return json.dumps({"format": _LEARNT_FORMAT, "origin": state.origin, **learnt}, sort_keys=True)
 
 

@@ -4,14 +4,14 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from hpcstack.cluster import admin
-from hpcstack.cluster.access import ssh_for
+from hpcstack.cluster.access import describe_stop, ssh_for
 from hpcstack.cluster.leases import leased
 from hpcstack.cluster.queue import QueuedJob, read_jobs
 from hpcstack.cluster.spend import spent
-from hpcstack.cluster.state import State, format_time
+from hpcstack.cluster.state import State, StopPhase, format_time
 from hpcstack.cluster.workspace import Workspace
 from hpcstack.errors import HpcstackError
 from hpcstack.node import slurm
@@ -29,7 +29,10 @@ class NodeStatus:
     pool: str
     address: str | None
     state: str
-    """Slurm's word for a pool node; `up` or `unreachable` for the head; `unknown` if Slurm cannot say."""
+    """Slurm's word for a pool node; `up` or `unreachable` for the head; `unknown` if Slurm cannot say.
+
+    After `stop`, `stopped`, or `removed` for a node that `start` makes anew.
+    """
     load: float | None = None
     reason: str = ""
 
@@ -59,6 +62,7 @@ class Status:
     ends_at: str | None = None
     """When `budget.ttl` ends the pools' nodes, or did."""
     watched_seconds_ago: int | None = None
+    state: Literal["running", "no nodes"] | StopPhase | None = None
 
 
 class _Condition(NamedTuple):
@@ -74,7 +78,12 @@ def status(workspace: Workspace) -> Status:
     spec, conditions = state.record.spec, {}
     answer: HeadStatus | None = None
     problem = None if state.has_head else "The cluster has no head. `hpcstack apply` makes what is missing."
-    if state.has_head:
+    if state.stop_phase:
+        problem = " ".join(describe_stop(workspace, state))
+        if state.stop_phase == "stopped":
+            conditions = dict.fromkeys(state.record.fleet.missing, _Condition("removed"))
+            conditions |= dict.fromkeys(state.named("node"), _Condition("stopped"))
+    elif state.has_head:
         try:
             answer = admin.ask(ssh_for(workspace, state, admin=True), "status", timeout=45)
         except HpcstackError as error:
@@ -99,6 +108,7 @@ def status(workspace: Workspace) -> Status:
         pools=_list_pools(spec, state),
         ends_at=format_time(state.ends) if state.ends else None,
         watched_seconds_ago=answer["watched_seconds_ago"] if answer else None,
+        state=state.stop_phase or ("running" if state.named("node") else "no nodes"),
     )
 
 

@@ -142,6 +142,17 @@ def price_layout(spec: Spec, layout: Layout, fleet: Fleet | None = None) -> Esti
     )
 
 
+def price_stopped(spec: Spec, layout: Layout, fleet: Fleet) -> Estimate:
+    """What goes on billing after `stop`, which has kept the fleet's nodes."""
+    stored = [i for i in price_layout(spec, layout, fleet).items if i.kind in ("disk", "storage", "backup")]
+    reserved = [
+        replace(_price_nodes(spec, name, pool, pool.size, [pool]), note="A reservation bills, used or not.")
+        for name, pool in spec.pools.items()
+        if pool.size and (pool.reservation or pool.market == "reserved")
+    ]
+    return Estimate((*reserved, *stored))
+
+
 def _hourly_or_infinite(spec: Spec, machine: Machine) -> float:
     found = _quote(spec, machine)
     return found.hourly_usd if found else math.inf

@@ -1,8 +1,9 @@
-"""What the Terraform module asks for. Each function can be repeated, and run beside the others."""
+"""What the Terraform module and `stop` ask for. Each function can be repeated, and run beside the others."""
 
 from __future__ import annotations
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from .image import ensure_image, image_id
@@ -70,6 +71,17 @@ def power_on(
         node.boot(subnet, place)
     node.await_ssh()
     node.update_record(boot=boot)
+
+
+def power_off(cluster_id: str, names: list[str]) -> None:
+    """The nodes keep their disks."""
+    folder = cluster_folder(cluster_id)
+    with ThreadPoolExecutor(len(names) or 1) as threads:
+        list(threads.map(Node.shut_down, [Node(folder, name) for name in names]))
+
+
+def stop_network(cluster_id: str) -> None:
+    Network(cluster_folder(cluster_id)).stop()
 
 
 def remove_node(cluster_id: str, name: str) -> None:

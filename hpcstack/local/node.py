@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
+import signal
+from contextlib import suppress
 from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
@@ -146,6 +149,13 @@ class Node:
             return "00000000:0016 00000000:0000 0A" in Path(f"/proc/{self.service.pid}/net/tcp").read_text()
 
         wait_until(listening, f"sshd did not start on {self.name}")
+
+    def shut_down(self) -> None:
+        """As a cloud does, it cuts the power of a node whose services take too long to stop."""
+        with suppress(LocalError, ProcessLookupError):
+            os.kill(self.service.pid, signal.SIGRTMIN + 4)  # systemd's signal for poweroff
+            wait_until(lambda: not self.service.identity, f"{self.name} did not shut down")
+        self.service.stop()
 
     def remove(self) -> None:
         self.service.stop()

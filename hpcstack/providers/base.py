@@ -61,6 +61,8 @@ class Capabilities:
     """Whether a machine that has powered itself off goes on costing as much."""
     poweroff_terminates: bool = False
     """Whether a new pool node that powers itself off is deleted, with its disk."""
+    stops: bool = False
+    """Whether hpcstack can power a machine off so that only its disks bill, and on again."""
 
     @property
     def bakes(self) -> bool:
@@ -269,6 +271,13 @@ class Provider:
 
     def set_poweroff(self, lock: Lock, nodes: Sequence[Mapping[str, Any]], terminate: bool) -> None:
         """Where `poweroff_terminates`, turn that off or on for these nodes of the state."""
+
+    def set_power(self, lock: Lock, nodes: Sequence[Mapping[str, Any]], on: bool) -> None:
+        """Where it `stops`, shut these nodes of the state down or start them, and wait for that.
+
+        Nodes that are so already, or are gone, are passed over.
+        """
+        raise NotImplementedError
 
     def watch_environment(self, lock: Lock, made: Sequence[Mapping[str, Any]]) -> dict[str, str]:
         """The variables with which `watch` on the head signs in. Raises HpcstackError if one is missing."""

@@ -4,7 +4,7 @@
 locals {
   own_network = var.network.subnet == null
   tiers       = local.own_network ? { public = 0, private = 1 } : {}
-  own_nat     = local.own_network && var.network.egress == "nat"
+  own_nat     = local.own_network && var.network.egress == "nat" && !var.stopped
 
   vpc_id = local.own_network ? aws_vpc.this[0].id : data.aws_subnet.existing[0].vpc_id
   subnet_ids = {

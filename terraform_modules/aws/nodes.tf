@@ -62,7 +62,7 @@ resource "aws_network_interface" "head" {
 }
 
 resource "aws_eip" "head" {
-  count             = var.nodes["head"].public ? 1 : 0
+  count             = var.nodes["head"].public && !var.stopped ? 1 : 0
   region            = local.region
   domain            = "vpc"
   network_interface = aws_network_interface.head.id
@@ -208,7 +208,7 @@ resource "aws_instance" "node" {
 }
 
 resource "aws_eip" "node" {
-  for_each = toset([for name, key in local.choice_of : name if contains(local.with_elastic_ip, key)])
+  for_each = toset([for name, key in local.choice_of : name if contains(local.with_elastic_ip, key) && !var.stopped])
 
   region            = local.region
   domain            = "vpc"
@@ -220,7 +220,7 @@ resource "aws_eip" "node" {
 resource "aws_ec2_instance_state" "head" {
   region      = local.region
   instance_id = aws_instance.node["head"].id
-  state       = "running"
+  state       = var.stopped ? "stopped" : "running"
 
   lifecycle {
     replace_triggered_by = [terraform_data.attachments]

@@ -1,6 +1,6 @@
 locals {
   own_network = var.network.subnet == null
-  own_nat     = local.own_network && var.network.egress == "nat"
+  own_nat     = local.own_network && var.network.egress == "nat" && !var.stopped
   subnet_id   = local.own_network ? azurerm_subnet.this[0].id : data.azurerm_subnet.existing[0].id
   cidr        = local.own_network ? var.network.cidr : data.azurerm_subnet.existing[0].address_prefixes[0]
 }
@@ -109,7 +109,7 @@ resource "azurerm_network_security_group" "this" {
 }
 
 resource "azurerm_public_ip" "this" {
-  for_each = { for name, node in var.nodes : name => node if node.public }
+  for_each = { for name, node in var.nodes : name => node if node.public && !var.stopped }
 
   name                = each.key
   resource_group_name = local.group
@@ -140,7 +140,7 @@ resource "azurerm_network_interface" "this" {
     name                          = "primary"
     subnet_id                     = local.subnet_id
     private_ip_address_allocation = "Dynamic"
-    public_ip_address_id          = each.value.public ? azurerm_public_ip.this[each.key].id : null
+    public_ip_address_id          = each.value.public && !var.stopped ? azurerm_public_ip.this[each.key].id : null
   }
 }
 

@@ -79,3 +79,10 @@ variable "tags" {
   description = "For everything that the module makes. They include hpcstack-cluster and hpcstack-cluster-id."
   type        = map(string)
 }
+
+# tflint-ignore: terraform_unused_declarations
+variable "stopped" {
+  description = "Whether the machines have been powered off. They stay, and all else that bills by the hour goes, but for storage."
+  type        = bool
+  default     = false
+}

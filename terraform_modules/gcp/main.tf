@@ -60,7 +60,7 @@ resource "google_compute_instance" "node" {
   labels       = merge(var.tags, { hpcstack-pool = each.value.pool })
 
   resource_policies         = local.types[each.key].compact ? [google_compute_resource_policy.compact["${each.value.pool}/${each.value.instance_type}"].self_link] : []
-  desired_status            = "RUNNING"
+  desired_status            = var.stopped ? "TERMINATED" : "RUNNING"
   allow_stopping_for_update = true
 
   metadata = merge(
@@ -104,9 +104,10 @@ resource "google_compute_instance" "node" {
     nic_type   = "GVNIC"
 
     dynamic "access_config" {
-      for_each = each.value.public ? [1] : []
+      # A pool node's address is ephemeral, and is given back as the node stops.
+      for_each = each.value.public && !(each.key == "head" && var.stopped) ? [1] : []
       content {
-        nat_ip = each.key == "head" ? google_compute_address.head_public.address : null
+        nat_ip = each.key == "head" ? one(google_compute_address.head_public[*].address) : null
       }
     }
   }

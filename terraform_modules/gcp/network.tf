@@ -1,6 +1,6 @@
 locals {
   own_network = var.network.subnet == null
-  own_nat     = local.own_network && var.network.egress == "nat"
+  own_nat     = local.own_network && var.network.egress == "nat" && !var.stopped
   any_rdma    = anytrue(values(var.settings.groups)[*].rdma)
 
   network = local.own_network ? google_compute_network.this[0].self_link : data.google_compute_subnetwork.existing[0].network
@@ -116,9 +116,16 @@ resource "google_compute_address" "head_private" {
 }
 
 resource "google_compute_address" "head_public" {
+  count = var.stopped ? 0 : 1
+
   name   = "${local.prefix}-head-public"
   region = var.settings.region
   labels = var.tags
+
+  # An address cannot be deleted until the head has let go of it.
+  lifecycle {
+    create_before_destroy = true
+  }
 }
 
 resource "google_compute_router" "this" {

@@ -100,7 +100,7 @@ resource "terraform_data" "node" {
 
 # Replaced when the node is not running, as after a reboot of the host. The node keeps its disk.
 resource "terraform_data" "power" {
-  for_each = var.nodes
+  for_each = { for name, node in var.nodes : name => node if !var.stopped }
 
   triggers_replace = [terraform_data.node[each.key].id, local.machine.nodes[each.key].boot]
 

@@ -25,6 +25,7 @@ module "cluster" {
   first_boot_keys = local.public_keys
   watch_keys      = var.watch_keys
   timer           = local.timer
+  stopped         = var.stopped
   tags            = var.tags
   settings        = var.settings
 }

@@ -3,13 +3,21 @@ output "cluster_name" {
   value       = var.cluster_name
 }
 
+locals {
+  # The head's public address has been given back, and may be a stranger's by now.
+  no_way_in = {
+    ssh_host  = "stopped.${var.cluster_id}.invalid"
+    ssh_proxy = ["sh", "-c", "echo The cluster is stopped. Run: hpcstack start >&2"]
+  }
+}
+
 output "nodes" {
   description = "Each node's id, pool and addresses, and whether it was there before hpcstack."
   value = {
     for name, node in module.cluster.nodes : name => merge(node, {
       pool    = try(var.nodes[name].pool, null)
       adopted = try(var.nodes[name].host, null) != null
-    })
+    }, [for way in [local.no_way_in] : way if var.stopped]...)
   }
 }
 

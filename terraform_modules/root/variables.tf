@@ -77,3 +77,9 @@ variable "spend" {
   })
   default = {}
 }
+
+variable "stopped" {
+  description = "Whether `hpcstack stop` has powered the machines off. Only hpcstack sets it."
+  type        = bool
+  default     = false
+}

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any
 
-from hpcstack.cluster.access import require_applied, ssh_for
+from hpcstack.cluster.access import require_running, ssh_for
 from hpcstack.cluster.backups import locate_backups, lock_of, store_for
 from hpcstack.cluster.backups.choose import is_predecessors, newest
 from hpcstack.cluster.state import PROVIDER_MODULE
@@ -50,7 +50,7 @@ class Restored:
 
 class Restorer:
     def __init__(self, workspace: Workspace, progress: Progress) -> None:
-        self.state, record = require_applied(workspace)
+        self.state, record = require_running(workspace)
         self.spec, self.progress, self.lock = record.spec, progress, lock_of(workspace)
         store = store_for(self.lock)
         if not store:

@@ -9,7 +9,7 @@ from pathlib import Path
 from threading import Lock
 
 from hpcstack.cluster import admin
-from hpcstack.cluster.access import lock_head, require_applied, ssh_for
+from hpcstack.cluster.access import lock_head, require_running, ssh_for
 from hpcstack.cluster.watch.change import FleetChange
 from hpcstack.cluster.watch.decide import Actions, decide
 from hpcstack.cluster.watch.view import View, poll_slurm
@@ -60,7 +60,7 @@ class Watcher:
 
     def _read_state(self) -> None:
         self.workspace = Workspace.find(self.file, self.local)
-        self.state, self.record = require_applied(self.workspace)
+        self.state, self.record = require_running(self.workspace)
         self.ssh, self._read_at = ssh_for(self.workspace, self.state, admin=True), time.monotonic()
 
     def _report(self, kind: str, nodes: Collection[str], message: str) -> None:

@@ -59,6 +59,7 @@ class Aws(Cloud):
         bucket_scheme="s3",
         max_name=255,
         poweroff_terminates=True,
+        stops=True,
         notices=Notices("aws", METADATA_URL, 120),
     )
     terraform_providers = (TerraformProvider("hashicorp/aws", "6.46.0"),)
@@ -204,6 +205,11 @@ class Aws(Cloud):
         from hpcstack.providers.aws.backups import AwsBackups
 
         return AwsBackups(lock)
+
+    def set_power(self, lock: Lock, nodes: Sequence[Mapping[str, Any]], on: bool) -> None:
+        from hpcstack.providers.aws.power import set_power
+
+        set_power(lock, nodes, on)
 
     def find_tagged(self, lock: Lock) -> list[Leftover]:
         from hpcstack.providers.aws.leftovers import find_tagged

@@ -58,6 +58,7 @@ class Azure(Cloud):
         bucket_scheme="az",
         # The cluster's name is only a tag. A rule holds the node's own name to 64.
         max_name=255,
+        stops=True,
         notices=Notices("azure", METADATA_URL, 30),
         # Only the API can deallocate a machine.
         stopped_bills=True,
@@ -156,6 +157,11 @@ class Azure(Cloud):
         from hpcstack.providers.azure.backups import AzureBackups
 
         return AzureBackups(lock)
+
+    def set_power(self, lock: Lock, nodes: Sequence[Mapping[str, Any]], on: bool) -> None:
+        from hpcstack.providers.azure.power import set_power
+
+        set_power(lock, nodes, on)
 
     def find_tagged(self, lock: Lock) -> list[Leftover]:
         from hpcstack.providers.azure.leftovers import find_tagged

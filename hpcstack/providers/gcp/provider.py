@@ -56,6 +56,7 @@ class Gcp(Cloud):
         bucket_scheme="gs",
         # The cluster's name is only a label. A rule holds names that are made from its id to 63.
         max_name=255,
+        stops=True,
         # A node is told only once it is shutting down, which can be held up for about this long.
         notices=Notices("gcp", METADATA_URL, 25),
     )
@@ -153,6 +154,11 @@ class Gcp(Cloud):
         from hpcstack.providers.gcp.backups import GcpBackups
 
         return GcpBackups(lock)
+
+    def set_power(self, lock: Lock, nodes: Sequence[Mapping[str, Any]], on: bool) -> None:
+        from hpcstack.providers.gcp.power import set_power
+
+        set_power(nodes, on)
 
     def find_tagged(self, lock: Lock) -> list[Leftover]:
         from hpcstack.providers.gcp.leftovers import find_tagged

@@ -35,6 +35,7 @@ class Local(Provider):
         egress=("public", "nat"),
         billed=False,
         containers=True,
+        stops=True,
         notices=Notices(FILE_KIND, str(DRILL_NOTICE), 120),
     )
     terraform_providers = (TerraformProvider("hashicorp/external", "2.4.0"),)

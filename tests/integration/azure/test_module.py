@@ -82,6 +82,11 @@ def results(rendered):
         "grown": then("pools: {compute: {count: 3}}", keys=(OTHER_KEY,), images=newer),
         "resized": then("pools: {compute: {instance_type: Standard_HB176rs_v4}}"),
         "private": then("{network: {egress: nat}, pools: {compute: {count: 1}}}", "apply"),
+        "stopped": Step(
+            variables(spec("{network: {egress: nat}, pools: {compute: {count: 1}}}")) | {"stopped": True},
+            "plan",
+            "plain",
+        ),
         "empty": elastic("apply"),
         "filling": elastic("plan", GROWN, watch_keys=[OTHER_KEY]),
         "filled": elastic("apply", GROWN, watch_keys=[OTHER_KEY]),
@@ -94,6 +99,17 @@ def results(rendered):
     if SAMPLE.exists():
         steps["sample"] = Step(variables(SAMPLE.read_text()))
     return rendered.test((ROOT / "tests/support/azure/mocks.hcl").read_text(), steps)
+
+
+def test_a_stop_removes_the_addresses_and_nat_and_replaces_nothing(results):
+    actions = results["stopped"].actions
+    assert {address.partition("[")[0]: action for address, action in actions.items()} == {
+        "azurerm_network_interface.this": "update",
+        **dict.fromkeys(["azurerm_public_ip.this", "azurerm_public_ip.nat"], "delete"),
+        "azurerm_nat_gateway.this": "delete",
+        "azurerm_nat_gateway_public_ip_association.this": "delete",
+        "azurerm_subnet_nat_gateway_association.this": "delete",
+    }
 
 
 def test_what_is_rendered_is_valid(rendered):

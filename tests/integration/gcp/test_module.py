@@ -84,6 +84,7 @@ def results(rendered):
         "grown": then(
             "pools: {compute: {count: 3}}", keys=(OTHER_KEY,), images={"debian-13/x86_64": "newer"}
         ),
+        "stopped": Step(variables(spec("{}")) | {"stopped": True}, "plan", "plain"),
         "larger": then("head: {disk: 90GiB}"),
         "resized": then(other_type, zone="us-central1-b"),
         "unsold": then(other_type),
@@ -110,6 +111,15 @@ def root_disks(result):
         name: disk
         for name, node in result.all(NODE).items()
         for disk in node["boot_disk"][0]["initialize_params"]
+    }
+
+
+def test_a_stop_removes_the_address_and_nat_and_replaces_nothing(results):
+    actions = results["stopped"].actions
+    assert {address.partition("[")[0]: action for address, action in actions.items()} == {
+        "google_compute_instance.node": "update",
+        "google_compute_address.head_public": "delete",
+        **dict.fromkeys(["google_compute_router.this", "google_compute_router_nat.this"], "delete"),
     }
 
 

@@ -89,14 +89,18 @@ def local_machines(cloud, names, image=None, sizes=None):
             files = _STAND_INS | {"etc/hpcstack/watch.env": _service_settings(cloud)}
             for path, text in (files | (_size(*sizes[name]) if name in (sizes or {}) else {})).items():
                 write_text(node.folder / "disk" / path, text)
-            local.power_on(
-                cluster_id, name, CIDR, places[name], "first", "debian-13", image, keys, ["shared"]
-            )
+            boot(name)
+
+        def boot(name):
+            local.power_on(cluster_id, name, CIDR, places[name], "first", "debian-13", image, [], ["shared"])
             if name == "head":
                 # There too, the cloud is a port on loopback.
                 listen = f"TCP-LISTEN:{port},bind=127.0.0.1,fork"
                 relay(
-                    *Network(folder).enter(node.service.pid), "socat", listen, f"UNIX-CONNECT:{doors}/cloud"
+                    *Network(folder).enter(Node(folder, name).service.pid),
+                    "socat",
+                    listen,
+                    f"UNIX-CONNECT:{doors}/cloud",
                 )
 
         def follow():
@@ -106,6 +110,10 @@ def local_machines(cloud, names, image=None, sizes=None):
                     seen += 1
                     if "UserData" in event:
                         start(event["node"], first_boot(event))
+                    elif event.get("power") == "on":
+                        boot(event["node"])
+                    elif event.get("power") == "off":
+                        local.power_off(cluster_id, [event["node"]])
                     else:
                         local.remove_node(cluster_id, event["node"])
 

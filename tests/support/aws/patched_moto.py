@@ -8,7 +8,7 @@ from being deleted. moto forgets most of a request, so these are kept in FOLDER,
 
     launches.jsonl   each launch
     attempts.jsonl   each launch that was asked for, and its error
-    machines.jsonl   each instance that starts or ends
+    machines.jsonl   each instance that is launched, stopped, started or ended
     calls.jsonl      each request that was signed with the key `head`
 """
 
@@ -259,6 +259,19 @@ def terminate(old, self):
     for interface in self.nics.values():
         interface.instance, interface.attachment_id, interface.status = None, None, "available"
     return result
+
+
+@mend(Instance)
+def stop(old, self):
+    note("machines", node=getattr(self, "node", None), power="off")
+    return old(self)
+
+
+@mend(Instance)
+def start(old, self):
+    if self.state == "stopped":
+        note("machines", node=getattr(self, "node", None), power="on")
+    return old(self)
 
 
 @mend(EFSBackend)

@@ -21,6 +21,7 @@ _WITH_ARGUMENTS = {
     "end-watch": "status.end_watch",
     "stop-slurm": "controller.stop_slurm",
     "resume-resized": "nodes.resume_resized",
+    "release-elastic-nodes": "elastic.release_elastic_nodes",
     "cancel-all-jobs": "jobs.cancel_all_jobs",
     "await-jobs": "jobs.await_jobs",
     "fail-running-jobs": "jobs.fail_running_jobs",

@@ -191,7 +191,7 @@ def test_only_a_standing_watch_says_its_waits_and_each_only_once(monkeypatch, st
     views = [situation(seen)[2] for seen in ({}, {}, revoked, revoked, {"a-1": "MIXED"}, {})]
     record, state, _ = situation({})
     loop, progress, show = "hpcstack.cluster.watch.loop", Mock(), Mock()
-    monkeypatch.setattr(f"{loop}.require_applied", lambda _: (state, record))
+    monkeypatch.setattr(f"{loop}.require_running", lambda _: (state, record))
     monkeypatch.setattr(f"{loop}.poll_slurm", Mock(side_effect=[*views, KeyboardInterrupt]))
     for name in ("Workspace", "ssh_for", "admin"):
         monkeypatch.setattr(f"{loop}.{name}", Mock())

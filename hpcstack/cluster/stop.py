@@ -1,0 +1,217 @@
+"""Stopping a cluster, so that only its disks bill. An apply starts it again.
+
+The machines that can be are powered off, and keep their disks and host keys. Terraform then removes the other
+nodes, NAT and the public addresses.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from typing import IO
+
+from hpcstack.cluster import admin
+from hpcstack.cluster.access import lock_head, require_applied, ssh_for
+from hpcstack.cluster.changes import Change, label, read_changes, show_event
+from hpcstack.cluster.draining import drained
+from hpcstack.cluster.failures import explain_failures
+from hpcstack.cluster.impact import Disruption, Fate
+from hpcstack.cluster.leases import leased
+from hpcstack.cluster.plan import Plan, planning, price_now
+from hpcstack.cluster.plan_checks import require_account
+from hpcstack.cluster.power import power_off
+from hpcstack.cluster.spend import condensed
+from hpcstack.cluster.state import LEARNT, PROVIDER_MODULE, RECORD, SPEND, State, StopPhase, learnt_text
+from hpcstack.cluster.survey import cancel_jobs, survey
+from hpcstack.cluster.workspace import Workspace
+from hpcstack.economics.pricing import price_stopped
+from hpcstack.errors import HpcstackError
+from hpcstack.jobs.sync import sync
+from hpcstack.local.cluster import stop_network
+from hpcstack.providers import get_provider
+from hpcstack.render.modules import locked_providers
+from hpcstack.render.resolved import ResolvedCluster, resolve
+from hpcstack.render.terraform import terraform_files
+from hpcstack.render.tree import under
+from hpcstack.spec.applied import AppliedSpec
+from hpcstack.spec.fleet import Fleet, is_fixed
+from hpcstack.spec.models import HEAD, Spec
+from hpcstack.spec.problems import list_names
+from hpcstack.tools.progress import Progress
+
+_DISRUPTIONS = (
+    Disruption("the cluster stops", running=Fate.AWAITED, queued=Fate.DELAYED, drains=lambda _: True),
+    Disruption("the head is building it", queued=Fate.AWAITED, concerns=lambda job, _: job.on_head),
+    Disruption(
+        "it is cancelled, since the session that waits for it ends",
+        queued=Fate.AFFECTED,
+        concerns=lambda job, _: job.interactive,
+    ),
+)
+
+
+def require_stoppable(spec: Spec) -> None:
+    provider = get_provider(spec.provider.name)
+    if provider.capabilities.stops:
+        return
+    if not provider.capabilities.billed:
+        raise HpcstackError("hpcstack does not make these hosts, so it neither stops nor starts them.")
+    raise HpcstackError(
+        f"{provider.title} bills a stopped machine in full, so hpcstack does not stop clusters there.",
+        "`hpcstack destroy --keep-storage` leaves only the storage billing. The next apply brings back the "
+        "data and the queue, on new machines with new host keys.",
+    )
+
+
+def stopped_fleet(state: State, record: AppliedSpec) -> Fleet:
+    """Without the nodes that came for a job, that cannot be stopped (spot), or that a lease would end."""
+    spec, lasting = record.spec, state.named("node").keys() - leased(state).keys()
+    going = [
+        name
+        for pool in spec.pools
+        for name, node in record.fleet.nodes(spec, pool).items()
+        if name not in lasting or node.market == "spot" or not is_fixed(spec, name)
+    ]
+    return record.fleet.changed(spec, {}, going)
+
+
+def kept_workers(plan: Plan) -> list[str]:
+    return [name for pool in plan.spec.pools for name in plan.record.fleet.nodes(plan.spec, pool)]
+
+
+def make_stop_plan(workspace: Workspace, log: IO[str], progress: Progress) -> Plan:
+    """To be shown, and to prove the credentials. Terraform plans again once the machines are off."""
+    plan = _plan_terraform(workspace, log, progress)
+    # After a stop or a start that was cut off, the head may be up all the same.
+    phase = plan.state.stop_phase
+    asked = replace(plan, state=replace(plan.state, stop_phase=None)) if phase != "stopped" else plan
+    jobs = asked.with_jobs(_DISRUPTIONS).jobs
+    return replace(
+        plan,
+        changes=list(_shown_changes(plan)),
+        disruptions=_DISRUPTIONS if asked.state.knows_head and jobs is not None else (),
+        jobs=() if jobs is None and phase else jobs,
+        notes=list(_notes(plan)),
+    )
+
+
+def stop(plan: Plan, stop_jobs: bool) -> Plan:
+    """Returns the plan that Terraform carried out."""
+    workspace, log, progress = plan.workspace, plan.terraform.log, plan.terraform.progress
+    with explain_failures(workspace, plan.provider, log), ExitStack() as held:
+        if plan.disruptions:
+            held.enter_context(lock_head(workspace, replace(plan.state, stop_phase=None), "stop"))
+        # `watch` may have changed the nodes since the plan was made.
+        state, record = require_applied(workspace)
+        plan = replace(
+            plan, state=state, record=record.model_copy(update={"fleet": stopped_fleet(state, record)})
+        )
+        if plan.disruptions:
+            _stop_slurm(plan, stop_jobs)
+        elif state.stop_phase != "stopped":
+            _store_phase(plan, "stopping")
+        power_off(plan, kept_workers(plan))
+    plan = _plan_terraform(workspace, log, progress)
+    with explain_failures(workspace, plan.provider, log):
+        plan.carry_out(partial(show_event, progress))
+        if plan.provider.capabilities.containers:
+            stop_network(workspace.lock.cluster_id)
+        if plan.state.stop_phase != "stopped":
+            _store_phase(plan, "stopped")
+    return plan
+
+
+def _stop_slurm(plan: Plan, stop_jobs: bool) -> None:
+    """If anything fails before the state says that the cluster is stopping, it goes back into service."""
+    ssh, progress = ssh_for(plan.workspace, plan.state, admin=True), plan.terraform.progress
+    with drained(ssh, plan.disruptions, (), stop_jobs, progress):
+        if sessions := [job for job in survey(ssh, with_records=False).jobs if job.interactive]:
+            cancel_jobs(ssh, sessions)
+        admin.release_elastic_nodes(ssh)
+        if plan.state.configured:
+            with suppress(HpcstackError):  # They stay on shared storage, and `runs` fetches them later.
+                sync(ssh)
+        admin.attempt(ssh, "stop-slurm")
+        _store_phase(plan, "stopping")
+
+
+def _store_phase(plan: Plan, phase: StopPhase) -> None:
+    plan.terraform.store(LEARNT, learnt=learnt_text(replace(plan.workspace.state(), stop_phase=phase)))
+
+
+def _plan_terraform(workspace: Workspace, log: IO[str], progress: Progress) -> Plan:
+    """From the applied spec, so that it works whatever has become of the file."""
+    state, record = require_applied(workspace)
+    workspace = replace(workspace, lock=workspace.lock.for_spec(record.spec))
+    cluster, fleet = resolve(record.spec, workspace.lock), stopped_fleet(state, record)
+    while True:
+        record = record.model_copy(update={"fleet": fleet})
+        plan = _plan_fleet(workspace, cluster, state, record, log, progress)
+        made = {label(change.address) for change in plan.changes if change.action in ("create", "replace")}
+        # A node that has vanished must not be made again for the night.
+        if not (lost := [name for name in kept_workers(plan) if f"node {name}" in made]):
+            break
+        fleet = fleet.changed(record.spec, {}, lost)
+    if beyond := [label(change.address) for change in plan.changes if _is_beyond_stopping(change)]:
+        raise HpcstackError(
+            f"The cluster is not as it was applied, and stopping would also change {list_names(beyond)}.",
+            "Run `hpcstack apply` first, with --start if the cluster is partly stopped.",
+        )
+    return plan
+
+
+def _plan_fleet(
+    workspace: Workspace,
+    cluster: ResolvedCluster,
+    state: State,
+    record: AppliedSpec,
+    log: IO[str],
+    progress: Progress,
+) -> Plan:
+    price = price_stopped(record.spec, cluster.layout, record.fleet)
+    files = under("terraform", terraform_files(cluster, record.text(), record.fleet))
+    variables = {
+        "ssh_public_keys": state.outputs.get("cluster_keys", []),
+        "spend": {"earlier": condensed(state.prices), "hourly_usd": price.hourly_usd},
+        "stopped": True,
+    }
+    needed = locked_providers(record.spec, workspace.lock)
+    with planning(workspace, cluster.provider, needed, files, variables, log, progress) as terraform:
+        planned = terraform.plan(target=[PROVIDER_MODULE, RECORD, SPEND])
+    require_account(workspace.lock, planned["output_changes"]["pins"]["after"] or {})
+    # Terraform would order their removal by what an earlier module left in the state.
+    if any("previous_address" in resource for resource in planned.get("resource_changes", [])):
+        raise HpcstackError("An earlier hpcstack applied this cluster.", "Run `hpcstack apply` once first.")
+    changes = read_changes(planned, [], record)
+    return Plan(workspace, cluster, record, state, terraform, changes, price, price_now(cluster, state))
+
+
+def _is_beyond_stopping(change: Change) -> bool:
+    if change.address == RECORD:
+        return False
+    if not change.address.startswith(f"{PROVIDER_MODULE}."):
+        return True
+    what = label(change.address)
+    is_lasting = what == f"node {HEAD}" or what.startswith("storage ")
+    return is_lasting and (change.action != "update" or bool(change.stops_node))
+
+
+def _shown_changes(plan: Plan) -> Iterator[Change]:
+    """Terraform sees little or nothing of a machine's power."""
+    nodes, kept = plan.state.named("node"), [HEAD, *kept_workers(plan)]
+    if plan.state.stop_phase != "stopped":
+        yield from (Change("update", nodes[name].address, ("powered off",)) for name in kept)
+    for change in plan.changes:
+        kind, _, name = label(change.address).partition(" ")
+        if kind == "node" and name not in kept:
+            again = "made anew by start" if name in plan.record.fleet.missing else "it came for a job"
+            yield replace(change, reasons=(again,))
+        elif kind != "node" and change.address != RECORD:
+            yield change
+
+
+def _notes(plan: Plan) -> Iterator[str]:
+    if plan.provider.capabilities.billed and plan.cluster.layout.groups[HEAD].public:
+        yield "The head's public address is given back, so it has another after `start`."
+    if plan.spec.modules:
+        yield f"What your modules made is left as it is, and may bill: {list_names(plan.spec.modules)}."
