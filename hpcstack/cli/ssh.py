@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 import sys
 from typing import Annotated, Any
 
@@ -63,6 +64,11 @@ def ssh(
     if no_command and (words or not forwards):
         raise typer.BadParameter("It goes with -L, and with no command.", param_hint="-N")
     client = connect(file, local, admin, user, host).ssh
+    if forwards:
+        # Without an exception to unwind by, SSH would stay and hold the ports.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if no_command:
+        typer.echo(f"Forwarding {', '.join(forwards)} through {node}, until Ctrl-C.", err=True)
     raise typer.Exit(
         client.tunnel(node, forwards) if no_command else client.attach(node, line, terminal, forwards)
     )

@@ -14,11 +14,15 @@ from typing import IO, Any
 
 from hpcstack.errors import HpcstackError
 from hpcstack.spec.problems import suggest
+from hpcstack.tools.inventory import CLUSTER_USER
 
 # SSH's status for its own failures, which a remote command can return too.
 _SSH_FAILED = 255
 # Under sshd's default MaxStartups, since the head carries every connection to a pool's node.
 AT_ONCE = 8
+_NO_FAILURE = re.compile(
+    rb"(?mi)^(?:Warning: Permanently added|(?:shared )?connection to \S+ closed\.|channel \d).*\n"
+)
 _UNATTENDED = ("BatchMode=yes", "RequestTTY=no", "ClearAllForwardings=yes")
 
 
@@ -33,9 +37,6 @@ class Unreachable(HpcstackError):
             hint = (
                 f"Someone may be intercepting. If {node} was rebuilt, run `hpcstack apply --replace {node}`."
             )
-        elif "pam_slurm_adopt" in reason:
-            self.reason = "you have no job there."
-            hint = "A pool's node admits a user only while a job of theirs runs on it."
         elif "Permission denied" in reason:
             self.reason = " ".join(reason.split())
             hint = "An admin must apply your key under `users`. HPCSTACK_SSH_KEY names a key file."
@@ -76,7 +77,7 @@ class Ssh:
         with tempfile.NamedTemporaryFile() as log:
             command = ["ssh", *self._options(*options), "-E", log.name, "--", self.destination(node)]
             status, errors = call([*command, line] if line else command)
-            if status == _SSH_FAILED and (own := log.read()):
+            if status == _SSH_FAILED and (own := _NO_FAILURE.sub(b"", log.read())):
                 raise Unreachable(node, (errors + own).decode(errors="replace"))
         return status
 
@@ -138,12 +139,17 @@ class Ssh:
             # A shared connection would keep the ports open after this command.
             options = [*options, "ExitOnForwardFailure=yes", "ClearAllForwardings=no", "ControlPath=none"]
         words = ["ssh", *flags, *(f"-L{forward}" for forward in forwards)]
+        # Only at this level does SSH say that PAM has refused a user, and pass on PAM's reason.
+        if may_be_refused := node != "head" and self.user != CLUSTER_USER:
+            words.append("-oLogLevel=INFO")
         try:
             return self._call(node, line, options, lambda argv: (subprocess.call(words + argv[1:]), b""))
         except Unreachable as error:
             if port := re.search(r"cannot listen to port: (\d+)", error.reason):
                 hint = f"It is in use, or needs root. Put another first, as in -L 18888:localhost:{port[1]}."
                 raise HpcstackError(f"Cannot listen on port {port[1]} of this machine.", hint) from None
+            if may_be_refused and "Connection closed by" in error.reason:
+                error.hint = "A pool's node admits a user only while a job of theirs runs on it."
             raise
 
     @contextmanager

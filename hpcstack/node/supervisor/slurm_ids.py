@@ -41,8 +41,10 @@ class SlurmJob:
             found = [*accounted_tasks(self.number), *found]
         tasks = {task.id: task for task in [*(task for task in self.tasks if task.ended), *found]}
         if indices:
-            tasks = {name: task for name, task in tasks.items() if array_indices(name) & indices}
-        elif "+" in self.id:
+            # Each task has a number of its own too, and squeue would answer for that.
+            own = (task for task in tasks.values() if task.id.startswith(f"{self.number}_"))
+            tasks = {task.id: task for task in own if array_indices(task.id) & indices}
+        elif self.id != self.number:
             tasks = {name: task for name, task in tasks.items() if name == self.id}
         self.tasks = sorted(tasks.values(), key=lambda task: task.order)
 

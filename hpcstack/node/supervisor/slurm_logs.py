@@ -46,7 +46,7 @@ class LogSender:
                 raise NodeError(f"Slurm no longer has the job {job.id}.")
         trouble = next(iter(self.troubles.values()), "")
         if trouble and not self.positions:
-            raise NodeError(f"Slurm job {job.id} is {status['state']}. {trouble}")
+            raise NodeError(f"Slurm job {job.id} ({status['state']}): {trouble}")
         status["detail"] = f"{status['detail']} {trouble}".strip()
         send(FollowMessage(record=status, last=True))
 

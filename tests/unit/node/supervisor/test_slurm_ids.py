@@ -31,7 +31,7 @@ def queue(monkeypatch):
     tasks = []
 
     def listed(*options):
-        return [task for task in tasks if options == (f"--jobs={task.order[0]}",)]
+        return [task for task in tasks if options[0][7:] in (str(task.order[0]), task.number)]
 
     monkeypatch.setattr(slurm_ids, "queued_tasks", listed)
     monkeypatch.setattr(slurm_ids, "accounted_tasks", lambda _: [])
@@ -57,6 +57,12 @@ def test_a_spare_stands_for_its_whole_job_but_a_scripts_task_only_for_itself(job
     assert slurm_ids.look_up("8_1", to_cancel=True).id == "heat-3"
     (job.path / SCRIPT_FOLDER).mkdir()
     assert slurm_ids.look_up("8_1", to_cancel=True).id == "8_1"
+
+
+def test_a_tasks_own_number_is_not_taken_for_an_arrays(job, queue):
+    queue.append(Task("4_1", "9", uid=ME, state="RUNNING"))
+    with pytest.raises(NodeError, match="Slurm has no job 9_1"):
+        slurm_ids.look_up("9_1", to_cancel=True)
 
 
 def test_a_range_is_read_as_squeue_prints_it():
