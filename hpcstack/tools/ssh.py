@@ -21,7 +21,7 @@ _SSH_FAILED = 255
 # Under sshd's default MaxStartups, since the head carries every connection to a pool's node.
 AT_ONCE = 8
 _NO_FAILURE = re.compile(
-    rb"(?mi)^(?:Warning: Permanently added|(?:shared )?connection to \S+ closed\.|channel \d).*\n"
+    rb"(?m)^(?:Warning: Permanently added|Pseudo-terminal|Connection to \S+ closed\.|Shared |channel \d).*\n"
 )
 _UNATTENDED = ("BatchMode=yes", "RequestTTY=no", "ClearAllForwardings=yes")
 

@@ -13,10 +13,18 @@ from hpcstack.node.protocol.jobs import ENDED_TASKS, EXIT_CODES, SCRIPT_FOLDER, 
 from hpcstack.node.supervisor.folder import JobFolder
 from hpcstack.node.supervisor.sbatch import submit_job
 from hpcstack.node.supervisor.script_output import OutputCopier, stat_output
-from hpcstack.node.supervisor.slurm_tasks import Task, accounted_tasks, output_files, queued_tasks, summarize
+from hpcstack.node.supervisor.slurm_tasks import (
+    Task,
+    accounted_tasks,
+    output_files,
+    queued_tasks,
+    summarize,
+    to_epoch,
+)
 
 _SLOWEST_POLL_SECONDS = 5
 _COPY_SECONDS = 0.25
+_CLOCK_SLACK_SECONDS = 300
 
 
 def submit_script(job: JobFolder, options: Sequence[str], script: ScriptPlan) -> int:
@@ -93,8 +101,12 @@ class ScriptWatcher:
     def _conclude(self) -> None:
         job, seen = self.job, [*self.ended.values(), *self.unaccounted.values()]
         if self.unaccounted or len(seen) != 1 or "_" in seen[0].id:
-            missed = [t for t in accounted_tasks(self.number) if t.id not in self.ended and "[" not in t.id]
-            self._keep([task for task in missed if task.comment in ("", job.comment) and task.started])
+            # Accounting may keep no comments, and an earlier controller may have given the same number.
+            since = self.output.uploaded_at / 1e9 - _CLOCK_SLACK_SECONDS
+            own = (task for task in accounted_tasks(self.number) if to_epoch(task.submitted) >= since)
+            if seen:  # Before 24.05 it keeps no output files either.
+                own = (task._replace(stdout=seen[0].stdout, stderr=seen[0].stderr) for task in own)
+            self._keep([task for task in own if task.started and task.id not in self.ended])
         self.output.copy(task for task in self.unaccounted.values() if task.id not in self.ended)
         if not self.ended or self.unaccounted.keys() - self.ended.keys():
             state = job.stop() or "lost"

@@ -102,7 +102,9 @@ def to_epoch(text: str) -> int:
 
 
 def _make_task(row: Mapping[str, str]) -> Task:
-    return Task(**{field: "" if text in _UNSET and field != "name" else text for field, text in row.items()})
+    # Slurm 22.05 shows this where no output was named, though an array's tasks write to other files.
+    unset = (*_UNSET, f"{row.get('workdir')}/slurm-{row.get('number')}.out")
+    return Task(**{field: "" if text in unset and field != "name" else text for field, text in row.items()})
 
 
 def queued_tasks(*options: str) -> list[Task]:

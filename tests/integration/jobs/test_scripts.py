@@ -56,7 +56,7 @@ def test_an_array_ends_as_its_first_failure_and_each_task_has_its_own_log(cluste
 
 
 def test_slurms_ids_reach_plain_jobs_and_only_the_tasks_that_they_name(cluster):
-    number = cluster.shell("sbatch --parsable -a 1-6%1 --wrap 'echo $SLURM_ARRAY_TASK_ID; sleep 300'").strip()
+    number = cluster.shell("sbatch --parsable -a 1-6%1 --wrap 'echo $SLURM_ARRAY_TASK_ID; sleep 60'").strip()
     try:
         with attached(cluster, "logs", f"{number}_1", "--follow") as follower:
             assert follower.stdout.readline() == "1\n"
