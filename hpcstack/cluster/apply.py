@@ -70,6 +70,7 @@ def apply(plan: Plan, options: Options, clock: Stopwatch) -> Outcome | None:
     if not options.infra_only:
         head_watch.require_credentials(plan.spec, workspace.lock)
     timers = ApplyTimers(plan, options.infra_only)
+    powers_on = options.start or plan.state.stop_phase is not None
     with ExitStack() as held:
         clock.start("drain" if any(each.fate >= Fate.AWAITED for each in plan.jobs or ()) else "terraform")
         held.enter_context(lock_head(workspace, plan.state, "apply"))
@@ -81,7 +82,7 @@ def apply(plan: Plan, options: Options, clock: Stopwatch) -> Outcome | None:
                 if options.last_backups:
                     options.last_backups.take("With --no-backup too, the storage is deleted with no backup.")
                 timers.apply_infrastructure()
-                if options.start or plan.state.stop_phase:
+                if powers_on:
                     power_on(plan)
             if options.infra_only and _drains(plan) and (state := workspace.state()).knows_head:
                 undrain(ssh_for(workspace, state, admin=True), but=plan.stopped_nodes)
@@ -89,7 +90,7 @@ def apply(plan: Plan, options: Options, clock: Stopwatch) -> Outcome | None:
                 outcome = _bring_into_service(plan, options, held, timers, clock)
             else:
                 stored = workspace.state()
-                timers.finish(replace(stored, stop_phase=None), stored)
+                timers.finish(replace(stored, stop_phase=None) if powers_on else stored, stored)
             if plan.moves_state:
                 clock.start("terraform")
                 move_state(replace(workspace, lock=workspace.written_lock() or workspace.lock), plan.spec)

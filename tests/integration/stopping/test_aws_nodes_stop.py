@@ -35,7 +35,9 @@ def cloud(tmp_path_factory):
 
 def test_a_cluster_comes_back_at_a_new_address_with_its_queue_its_keys_and_its_watch(cloud):
     config = cloud.folder / "users_ssh_config"
-    config.write_text(cloud.hpcstack("ssh-config").stdout + f"Match all\nInclude {cloud.folder}/ssh_config\n")
+    # The mock's own settings go by the name that SSH is given, which here is not the address.
+    way_in = (cloud.folder / "ssh_config").read_text().replace("Host ", "Match host ")
+    config.write_text(cloud.hpcstack("ssh-config").stdout + way_in)
     ssh = ["ssh", "-F", config, "-oBatchMode=yes", "lab-head"]
     job = cloud.run(*ssh, "sbatch --parsable --hold --wrap true").stdout.strip()
     before, launches = cloud.ec2.describe_addresses()["Addresses"], cloud.noted("launches")

@@ -125,9 +125,10 @@ def test_elastic_nodes_go_and_jobs_that_wait_for_one_stay_queued(lab):
     await_state(lab, second, "CONFIGURING")
     assert lab.json("stop", "--yes")["removed"] == []
     lab.run("apply", "--yes", "--start")
-    # Slurm keeps a requeued job waiting for two minutes.
+    assert lab.shell(f"squeue -h -j {second} -O State,Requeue").split() == ["PENDING", "0"]
+    lab.shell(f"scontrol update JobId={second} StartTime=now")  # A requeued job would wait for two minutes.
     ended = f"squeue -h -t completed -j {second}"
-    eventually(lambda: lab.run("watch", "--yes", "--once") and lab.shell(ended), seconds=300)
+    eventually(lambda: lab.run("watch", "--yes", "--once") and lab.shell(ended))
 
 
 @pytest.mark.slow

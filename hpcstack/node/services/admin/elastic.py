@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import time
-from contextlib import suppress
 
 from hpcstack.node import slurm
 from hpcstack.node.protocol.admin import DRAINED_FOR_APPLY
 from hpcstack.node.services.admin.controller import is_off
-from hpcstack.node.services.admin.nodes import try_update
+from hpcstack.node.services.admin.nodes import sparing_configuring_jobs, try_update
 
 _POWER_DOWN_SECONDS = 30
 
@@ -17,14 +16,11 @@ def release_elastic_nodes() -> None:
     """Otherwise Slurm would wake with jobs that hold nodes which are gone, and would give it more of them."""
     if is_off():
         return
-    for job in slurm.jobs("--states=CONFIGURING"):
-        with suppress(slurm.SlurmError):  # it has been cancelled meanwhile
-            slurm.update_job(job.number, "Requeue=1")  # It has not begun, so --no-requeue protects nothing.
-            slurm.run("scontrol", "requeue", str(job.number))
-    try_update(_awake_nodes(), "POWER_DOWN_FORCE", DRAINED_FOR_APPLY)
-    deadline = time.monotonic() + _POWER_DOWN_SECONDS
-    while _awake_nodes() and time.monotonic() < deadline:
-        time.sleep(0.5)
+    with sparing_configuring_jobs():
+        try_update(_awake_nodes(), "POWER_DOWN_FORCE", DRAINED_FOR_APPLY)
+        deadline = time.monotonic() + _POWER_DOWN_SECONDS
+        while _awake_nodes() and time.monotonic() < deadline:
+            time.sleep(0.5)
 
 
 def _awake_nodes() -> list[str]:

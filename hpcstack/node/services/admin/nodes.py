@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from hpcstack.node import slurm
@@ -42,7 +43,29 @@ def update_nodes(request: NodeUpdate) -> UpdateResult:
     except slurm.SlurmError as error:
         return {"error": str(error)}
     names = [name for name in request["nodes"] if name in known]
-    return {"error": try_update(names, request["state"], request["reason"])}
+    with sparing_configuring_jobs() if request["reason"] == DRAINED_FOR_APPLY else nullcontext():
+        return {"error": try_update(names, request["state"], request["reason"])}
+
+
+@contextmanager
+def sparing_configuring_jobs() -> Iterator[None]:
+    """Slurm requeues a job whose node is taken away as it powers up, but fails one with --no-requeue.
+
+    Such a job has not begun, so it may be requeued this once.
+    """
+    rows = slurm.queue_table("JobID Requeue", "--states=CONFIGURING")
+    jobs = [row["JobID"] for row in rows if row["Requeue"] == "0"]
+    _set_requeue(jobs, 1)
+    try:
+        yield
+    finally:
+        _set_requeue(jobs, 0)
+
+
+def _set_requeue(jobs: Sequence[str], value: int) -> None:
+    for job in jobs:
+        with suppress(slurm.SlurmError):  # it has been cancelled meanwhile
+            slurm.update_job(job, f"Requeue={value}")
 
 
 def undrain(staying_drained: NodeNames) -> None:
