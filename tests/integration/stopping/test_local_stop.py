@@ -39,8 +39,13 @@ def stop_in_background(project):
 
 def test_the_queue_the_data_and_the_host_keys_outlast_a_stop(cluster):
     keys = [cluster.shell(HOST_KEYS, node) for node in ("head", "compute-1")]
-    running = submit(cluster, "sleep 6; echo evening >night.txt", "-N2 -o /dev/null")
-    queued = submit(cluster, "echo morning >>night.txt", "-N2 -o /dev/null")
+    outlast_drain, where = (
+        "until sinfo | grep -q drng; do sleep 1; done; sleep 3",
+        "-w compute-1 -o /dev/null",
+    )
+    running = submit(cluster, f"{outlast_drain}; echo evening >night.txt", where)
+    await_state(cluster, running, "RUNNING")
+    queued = submit(cluster, "echo morning >>night.txt", where)
     try:
         stopped = cluster.json("stop", "--yes")
         assert {job["id"]: job["fate"] for job in stopped["jobs"]} == {running: "awaited", queued: "delayed"}
