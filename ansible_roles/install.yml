@@ -19,7 +19,9 @@
         name: packages
       vars:
         packages_names: >-
-          {{ base_packages + storage_packages + mpi_packages + munge_packages + slurm_packages + hpcstack_packages }}
+          {{ base_packages + storage_packages + mpi_packages + munge_packages + slurm_packages + slurm_pam_packages
+             + (accounting_packages if hpcstack_is_head or hpcstack_for_image else []) + workplace_packages
+             + hpcstack_packages }}
         # A version that the spec itself names needs no pin.
         packages_pinned: >-
           {{ (mpi_packages + munge_packages + slurm_packages)
@@ -73,6 +75,18 @@
     - name: Install Slurm
       ansible.builtin.import_role:
         name: slurm
+        tasks_from: install
+
+    - name: Install accounting
+      ansible.builtin.import_role:
+        name: accounting
+        tasks_from: install
+        rolespec_validate: false
+      when: hpcstack_is_head or hpcstack_for_image
+
+    - name: Install everyday tools and environment modules
+      ansible.builtin.import_role:
+        name: workplace
         tasks_from: install
 
     - name: Install Apptainer, EESSI or Spack

@@ -39,6 +39,17 @@
         name: base
         tasks_from: account
 
+    - name: Set up munge
+      ansible.builtin.import_role:
+        name: munge
+        tasks_from: configure
+
+    - name: Start accounting
+      ansible.builtin.include_role:
+        name: accounting
+        tasks_from: configure
+      when: hpcstack_is_head
+
     # Before the users, who could otherwise log in and take the head's cloud role.
     - name: Prepare the head for watch
       ansible.builtin.include_role:
@@ -73,6 +84,12 @@
         name: mpi
         tasks_from: configure
 
+    - name: Set up environment modules
+      ansible.builtin.import_role:
+        name: workplace
+        tasks_from: configure
+        rolespec_validate: false
+
     - name: Set up EESSI
       ansible.builtin.include_role:
         name: eessi
@@ -84,11 +101,6 @@
         name: spack
         tasks_from: configure
       when: "'spack' in hpcstack_extras"
-
-    - name: Set up munge
-      ansible.builtin.import_role:
-        name: munge
-        tasks_from: configure
 
     - name: Set up run records
       ansible.builtin.import_role:
@@ -105,6 +117,11 @@
       ansible.builtin.import_role:
         name: slurm
         tasks_from: configure
+
+    - name: Set up the rules for logins
+      ansible.builtin.import_role:
+        name: logins
+        rolespec_validate: false
 
     - name: Cancel removed users' jobs
       ansible.builtin.import_role:
@@ -140,6 +157,11 @@
       loop_control:
         loop_var: hpcstack_user_role
       when: hpcstack_user_roles | length > 0
+
+    - name: Run your own scripts
+      ansible.builtin.include_role:
+        name: scripts
+      when: hpcstack_scripts | length > 0
 
     - name: Run pending handlers
       ansible.builtin.meta: flush_handlers

@@ -55,10 +55,14 @@ def _job_share(pool: Pool) -> float:
     return 1 - _SYSTEM_SHARE - (_SCRATCH_SHARE if "memory" in pool.scratch else 0)
 
 
-def fits(request: Request, pools: Mapping[str, Capacity], spanning: bool) -> bool:
-    """`spanning` is whether there is a partition of all pools."""
-    all_pools = list(pools) if spanning else []
-    choices = [all_pools if name == ALL_POOLS else [name] for name in request.partitions]
+def pools_in(partition: str, spec: Spec) -> list[str]:
+    if partition == ALL_POOLS:
+        return list(spec.pools) if len(spec.pools) > 1 else []
+    return spec.partitions[partition].pools if partition in spec.partitions else [partition]
+
+
+def fits(request: Request, pools: Mapping[str, Capacity], spec: Spec) -> bool:
+    choices = [pools_in(name, spec) for name in request.partitions]
     return any(_fits_in(request, {n: pools[n] for n in names if n in pools}) for names in choices)
 
 

@@ -1,13 +1,14 @@
 """What each edit of a spec disrupts, by the kinds in `spec.disruptions`."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from hpcstack.cluster.capacity import capacity_after, capacity_now, fits
+from hpcstack.cluster.capacity import capacity_after, capacity_now, fits, pools_in
 from hpcstack.cluster.edits import Edit, edits_between
 from hpcstack.cluster.impact import Disruption, Fate, of_files, of_nodes
 from hpcstack.cluster.survey import Job, Survey
-from hpcstack.node.protocol.cluster import ALL_POOLS
+from hpcstack.node.slurm import clock_seconds
 from hpcstack.providers import get_provider
 from hpcstack.providers.base import Group
 from hpcstack.spec.disruptions import Disrupts, disrupts
@@ -48,10 +49,18 @@ class _EditInContext:
         return [provider.layout(spec, self.lock).groups for spec in (self.before, self.after)]
 
 
-def _of_whole_queue(because: str, pools: Collection[str] | None = None) -> Disruption:
+def _may_use(job: Job, pools: Collection[str], spec: Spec) -> bool:
+    return any(pool in pools for partition in job.request.partitions for pool in pools_in(partition, spec))
+
+
+def _of_whole_queue(
+    because: str, spec: Spec | None = None, pools: Collection[str] | None = None
+) -> Disruption:
     def concerns(job: Job, _: Survey) -> bool:
-        asked = {*map(pool_name, job.shown.on)} or {*job.request.partitions}
-        return pools is None or ALL_POOLS in asked or not asked.isdisjoint(pools)
+        if spec is None or pools is None:
+            return True
+        on = set(map(pool_name, job.shown.on))
+        return not on.isdisjoint(pools) if on else _may_use(job, pools, spec)
 
     return Disruption(
         because,
@@ -85,14 +94,45 @@ def _disrupt_capacity(edited: _EditInContext) -> Iterator[Disruption]:
     if resized and after.pools[name].limit >= before.pools[name].limit:
         return
 
+    yield _of_stranded(edited, lambda job: _may_use(job, [name], before))
+
+
+def _of_stranded(edited: _EditInContext, may_concern: Callable[[Job], bool]) -> Disruption:
+    before, after = edited.before, edited.after
+
     def stranded(job: Job, found: Survey) -> bool:
-        if {name, ALL_POOLS}.isdisjoint(job.request.partitions):
+        if not may_concern(job):
             return False
         now, then = capacity_now(found.nodes.values()), capacity_after(found.nodes.values(), before, after)
-        spanning = len(after.pools) > 1
-        return fits(job.request, now, True) and not fits(job.request, then, spanning)
+        return fits(job.request, now, before) and not fits(job.request, then, after)
 
-    yield Disruption(f"{edited.because}, so it could never start", queued=Fate.BLOCKING, concerns=stranded)
+    return Disruption(f"{edited.because}, so it could never start", queued=Fate.BLOCKING, concerns=stranded)
+
+
+def _disrupt_partition(edited: _EditInContext) -> Iterator[Disruption]:
+    before, after, name = edited.before, edited.after, edited.item
+
+    def is_in_it(job: Job) -> bool:
+        return name in job.request.partitions
+
+    def is_too_long(job: Job, _: Survey) -> bool:
+        minutes = clock_seconds(job.shown.time_left) // 60
+        now, then = (
+            any(
+                minutes <= math.ceil((spec.max_time_of(one) or minutes * 60) / 60)
+                for one in job.request.partitions
+            )
+            for spec in (before, after)
+        )
+        return now and not then
+
+    if name in before.partitions and name not in after.partitions:
+        # Slurm ends the jobs of a partition that has gone.
+        yield Disruption(edited.because, Fate.AWAITED, Fate.BLOCKING, concerns=lambda job, _: is_in_it(job))
+    elif name in before.pools.keys() | before.partitions.keys():
+        yield _of_stranded(edited, is_in_it)
+        why = f"{edited.because}, which is less than its time limit"
+        yield Disruption(why, queued=Fate.BLOCKING, concerns=is_too_long, needs_records=False)
 
 
 def _disrupt_scaling(edited: _EditInContext) -> Iterator[Disruption]:
@@ -104,7 +144,7 @@ def _disrupt_scaling(edited: _EditInContext) -> Iterator[Disruption]:
         yield Disruption(
             f"{edited.because}, so it may wait for nodes that only `hpcstack watch` makes",
             queued=Fate.AFFECTED,
-            concerns=lambda job, _: not {*unwatched, ALL_POOLS}.isdisjoint(job.request.partitions),
+            concerns=lambda job, _: _may_use(job, unwatched, edited.before),
         )
 
 
@@ -122,7 +162,9 @@ def _disrupt_builds(edited: _EditInContext) -> Iterator[Disruption]:
         edited.item in old.keys() & new.keys()
         and old[edited.item].architecture != new[edited.item].architecture
     ):
-        yield _of_whole_queue(f"{edited.because}, which has another architecture", [edited.item])
+        yield _of_whole_queue(
+            f"{edited.because}, which has another architecture", edited.before, [edited.item]
+        )
 
 
 def _disrupt_files(edited: _EditInContext) -> Iterator[Disruption]:
@@ -189,7 +231,7 @@ def _disrupt_software(edited: _EditInContext) -> Iterator[Disruption]:
 
 def _disrupt_scratch(edited: _EditInContext) -> Iterator[Disruption]:
     if edited.edit.removed:
-        yield _of_whole_queue(edited.because, [edited.item])
+        yield _of_whole_queue(edited.because, edited.before, [edited.item])
 
 
 def _disrupt_lifetime(edited: _EditInContext) -> Iterator[Disruption]:
@@ -213,4 +255,5 @@ _EFFECTS: dict[Disrupts, Callable[[_EditInContext], Iterator[Disruption]]] = {
     Disrupts.SOFTWARE: _disrupt_software,
     Disrupts.SCRATCH: _disrupt_scratch,
     Disrupts.LIFETIME: _disrupt_lifetime,
+    Disrupts.PARTITION: _disrupt_partition,
 }

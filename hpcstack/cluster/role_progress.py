@@ -12,6 +12,7 @@ _STEP = "ansible"
 _ARGUMENT_CHECK = "Validating arguments against arg spec"
 _ROLE_IN_PLAYBOOK = re.compile(r"_role:\n +name: (\w+)\n")
 SUBJECTS = {
+    "accounting": "accounting",
     "apptainer": "Apptainer",
     "base": "host names, SSH and the account hpc",
     "buckets": "access to buckets",
@@ -21,7 +22,7 @@ SUBJECTS = {
     "efa": "EFA",
     "health": "the health check",
     "library": "the library for resilient programs",
-    "lmod": "Lmod",
+    "logins": "the rules for logins",
     "monitoring": "monitoring",
     "mpi": "MPI",
     "munge": "munge",
@@ -31,12 +32,14 @@ SUBJECTS = {
     "rdma": "RDMA",
     "records": "run records",
     "scratch": "scratch space",
+    "scripts": "your scripts",
     "slurm": "Slurm",
     "spack": "Spack",
     "spot": "spot notices",
     "storage": "shared storage",
     "users": "the users' accounts",
     "watch": "watch on the head",
+    "workplace": "everyday tools and modules",
 }
 """What each built-in role sets up."""
 

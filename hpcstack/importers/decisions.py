@@ -36,6 +36,10 @@ _OWN_IMAGE = Decision(
 )
 _EXISTING_HOSTS = _neither("It is for existing hosts, and the source describes machines in a cloud.")
 _IN_IMAGE = _neither("The source has its software in images and shell scripts, which are not interpreted.")
+_NO_PROJECTS = Decision("Its accounts are in its database, not in the file.", "It has no scheduler.")
+_CUSTOM_SLURM = Decision(
+    "CustomSlurmSettings are written for ParallelCluster's own slurm.conf and files.", "It has no scheduler."
+)
 _NO_BUDGET = _neither("The source sets no limit on spending.")
 _NO_STATE = _neither("The source does not use Terraform, and only the user knows a bucket for the state.")
 _NO_MODULES = Decision("AdditionalResources is CloudFormation.", "It makes no resources of the user's own.")
@@ -61,6 +65,10 @@ DECISIONS = {
     "users.*.admin": _NO_USERS,
     "users.*.ssh_keys": _NO_USERS,
     "users.*.uid": _NO_USERS,
+    "projects.*.users": _NO_PROJECTS,
+    "projects.*.share": _NO_PROJECTS,
+    "projects.*.max_nodes": _NO_PROJECTS,
+    "projects.*.budget.monthly": _NO_PROJECTS,
     "head.instance_type": Decision(Carried("HeadNode.InstanceType"), Carried("master_instance_type")),
     "head.disk": Decision(Carried("RootVolume.Size"), Carried("master_rbs_size")),
     "head.image": _OWN_IMAGE,
@@ -76,12 +84,14 @@ DECISIONS = {
     "pools.*.count": Decision(Carried("MinCount", "MinvCpus"), Carried("node_count")),
     "pools.*.max_count": Decision(Carried("MaxCount", "MaxvCpus"), _FIXED),
     "pools.*.idle_timeout": Decision(Carried("ScaledownIdletime"), _FIXED),
+    "pools.*.max_time": _CUSTOM_SLURM,
     "pools.*.hosts": _EXISTING_HOSTS,
     "pools.*.fabric": Decision(Carried("Efa.Enabled"), Carried("use_elastic_fabric_adapters", "use_efa")),
     "pools.*.smt": Decision(
         Carried("DisableSimultaneousMultithreading"), "It has no scheduler to count CPUs."
     ),
     "pools.*.market": Decision(Carried("CapacityType"), Carried("allocation_mode", "use_spot")),
+    "pools.*.price": _EXISTING_HOSTS,
     "pools.*.spot.max_price": Decision(Carried("SpotPrice"), Carried("spot_maximum_rate")),
     "pools.*.spot.fallback.*.instance_type": Decision(
         Carried("Instances.InstanceType", "ComputeResources.InstanceType"),
@@ -92,6 +102,13 @@ DECISIONS = {
     ),
     "pools.*.reservation": Decision(Carried("CapacityReservationId"), "It uses no reservations."),
     "pools.*.scratch": Decision(Carried("EphemeralVolume.MountDir"), Carried("init_commands")),
+    "partitions.*.pools": _CUSTOM_SLURM,
+    "partitions.*.max_time": _CUSTOM_SLURM,
+    "slurm.settings": _CUSTOM_SLURM,
+    "slurm.prolog": _CUSTOM_SLURM,
+    "slurm.epilog": _CUSTOM_SLURM,
+    "slurm.mail.relay": _CUSTOM_SLURM,
+    "slurm.mail.from": _CUSTOM_SLURM,
     "storage.*.kind": Decision(
         Carried("StorageType", "SharedStorageType"), Carried("use_elastic_file_system", "use_fsx")
     ),
@@ -107,6 +124,7 @@ DECISIONS = {
     "software.stacks": _IN_IMAGE,
     "software.packages": _IN_IMAGE,
     "software.roles": _IN_IMAGE,
+    "software.scripts": _neither("The source's scripts are written for its own images, and are not at hand."),
     "software.monitoring": Decision(
         Carried("DetailedMonitoring", "Dashboards.CloudWatch.Enabled"), "It keeps no metrics."
     ),

@@ -13,6 +13,7 @@ from hpcstack.jobs import buckets, containers, params, uploads
 from hpcstack.jobs.models import MAX_RUNS, STEPS, Job
 from hpcstack.jobs.options import balance, recovery, sbatch, scratch, sharing, spanning
 from hpcstack.jobs.pools import Node, Pools, memory_mib, pool_of, ranks_per_node
+from hpcstack.node.protocol.accounting import DEFAULT_ACCOUNT
 from hpcstack.spec.models import Spec
 from hpcstack.spec.problems import Problem, has_errors, nearest, suggest
 from hpcstack.spec.values import shown
@@ -193,6 +194,9 @@ def check_cluster(job: Job, spec: Spec, pools: Pools) -> Iterator[Problem]:
     yield from _places(job, spec)
     if job.container:
         yield from containers.check_cluster(params.in_text(job.container, job.values), spec)
+    if spec.projects and job.project and job.project.lower() not in (*spec.projects, DEFAULT_ACCOUNT):
+        message = f"The cluster has no project {job.project}."
+        yield Problem("project-unknown", ("project",), message, suggest(job.project, spec.projects))
     unknown = [name for name in job.pools if name not in spec.pools]
     for name in unknown:
         yield Problem(

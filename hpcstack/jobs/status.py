@@ -106,6 +106,8 @@ class JobStatus(BaseModel, defer_build=True):
     params: dict[str, str]
     hourly_usd: float | None
     """The nodes' price when the job was submitted, so that a later catalog does not change its cost."""
+    node_share: float = 1
+    """The share of that price which it pays, once it has ended."""
     inputs: list[str]
     download: list[str]
     buckets: list[str]
@@ -134,11 +136,11 @@ class JobStatus(BaseModel, defer_build=True):
             return None
         seconds = self.seconds if self.node_seconds is None else self.node_seconds / self.nodes
         paid = paid_seconds(seconds, self.share.seconds if self.share else 0)
-        return round(self.hourly_usd * paid / 3600, 6)
+        return round(self.hourly_usd * self.node_share * paid / 3600, 6)
 
     def as_json(self) -> dict[str, Any]:
         internal = {"version", "finished", "inputs", "download", "apart", "stored", "missing", "node_seconds"}
-        internal |= {"mounts", "sweep", "stored_note"}
+        internal |= {"mounts", "sweep", "stored_note", "node_share"}
         return self.model_dump(mode="json", exclude=internal) | {"cost_usd": self.cost_usd}
 
     def news(self) -> dict[tuple[int, bool], str]:

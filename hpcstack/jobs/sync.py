@@ -77,6 +77,7 @@ def parse_entry(line: str) -> Run | None:
     facts = {"instance_type": type_name(None, "unknown", entry["pool"])} | entry
     facts |= {
         "app": entry["job"] or "unnamed",
+        "project": entry.get("project") or None,
         "hourly_usd": price and price * entry["nodes"],
         "phases": {"queue": max(0, entry["started_at"] - entry["submitted_at"])},
     }
@@ -134,6 +135,7 @@ def _said(facts: dict[str, Any]) -> dict[str, Any]:
 def _priced(fields: dict[str, Any]) -> Run:
     run = Run(**fields)
     seconds = fields["node_seconds"] / run.nodes if "node_seconds" in fields else run.seconds
-    cost = run.hourly_usd and round(run.hourly_usd * (paid_seconds(seconds, run.shared_seconds) / 3600), 6)
+    hours = paid_seconds(seconds, run.shared_seconds) / 3600
+    cost = run.hourly_usd and round(run.hourly_usd * (run.node_share or 1) * hours, 6)
     # Through JSON, as the store will take it: this refuses text that is not Unicode.
     return Run.model_validate_json(run.model_copy(update={"cost_usd": cost}).model_dump_json())

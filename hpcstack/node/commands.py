@@ -11,13 +11,19 @@ from hpcstack.node.errors import NodeError
 # Only the module of the command in hand is imported, since some commands start once for each rank.
 COMMANDS = {
     "job": "supervisor.commands",
+    "accounting": "services.accounting",
     "container": "services.containers",
+    "errand": "services.errand",
     "health": "services.health",
+    "mail": "services.mail",
     "metrics": "services.metrics",
     "notices": "services.notices",
     "records": "services.records",
     "restore": "services.restore.commands",
     "scratch": "services.scratch.commands",
+    "seff": "services.seff",
+    "spend": "services.spend",
+    "try-settings": "services.settings_trial",
     "admin": "services.admin",
     "users": "services.users",
 }

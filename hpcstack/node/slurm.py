@@ -30,7 +30,7 @@ _SPARE_DAYS = 370
 """Beyond the year that Slurm forecasts for a job that waits behind one with no time limit."""
 TIMEOUT_SECONDS = 120
 # A user's own defaults would filter the rows, or change their form.
-_USERS_DEFAULTS = ("SQUEUE_", "SCANCEL_", "SCONTROL_")
+_USERS_DEFAULTS = ("SQUEUE_", "SCANCEL_", "SCONTROL_", "SACCT_")
 _JOB_COLUMNS = (
     "JobArrayID JobID UserName UserID Partition State NumNodes NodeList StartTime EndTime TimeUsed TimeLeft "
     "Reason Comment Name"
@@ -154,7 +154,7 @@ class Job(NamedTuple):
 def run(*argv: str, timeout: float = TIMEOUT_SECONDS) -> str:
     """Any of Slurm's commands. Times are printed as seconds since 1970, and lists of tasks in full."""
     env = {name: value for name, value in os.environ.items() if not name.startswith(_USERS_DEFAULTS)}
-    if argv[0] in ("squeue", "scontrol"):  # sbatch and srun would pass these on to the job
+    if argv[0] in ("squeue", "scontrol", "sacct"):  # sbatch and srun would pass these on to the job
         env.update(SLURM_TIME_FORMAT="%s", SLURM_BITSTR_LEN="0")
     try:
         return call(*argv, env=env, timeout=timeout)
@@ -186,7 +186,7 @@ def _parse_node(block: str) -> Node:
     state = fields["State"].replace("*", "+NOT_RESPONDING")
     free = {name: text.partition("\n")[0].strip() for name, text in zip(texts[::2], texts[1::2])}
     reason = ""
-    # Without a database, Slurm keeps the reason of a node that is back in service.
+    # Slurm may keep the reason of a node that is back in service.
     if re.search("DOWN(?<!_DOWN)|DRAIN|FAIL", state):
         reason = re.sub(r" \[[^\[\]]*@[^\[\]]*\]$", "", free.get("Reason", ""))
     load = fields.get("CPULoad", "N/A")
@@ -304,3 +304,9 @@ def clock_seconds(text: str) -> int:
     """From Slurm's [[DAYS-]HOURS:]MINUTES:SECONDS."""
     parts = [int(part) for part in reversed(re.findall(r"\d+", text))]
     return sum(part * (1, 60, 3600, 86400)[place] for place, part in enumerate(parts))
+
+
+def parse_exit_code(text: str) -> int:
+    """Slurm gives STATUS:SIGNAL, or in older releases the two in one number."""
+    status, signal = map(int, text.split(":")) if ":" in text else divmod(int(text) & 0xFF7F, 256)
+    return min(255, 128 + signal if signal else status)

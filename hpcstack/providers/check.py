@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hpcstack.providers import get_provider
+from hpcstack.providers.billing import check_billing
 from hpcstack.providers.machine_rules import check_machines
 from hpcstack.providers.rules import check_capabilities
 from hpcstack.providers.schedules import check_schedules
@@ -37,7 +38,7 @@ def load_spec(source: Path | Document) -> Loaded[Spec]:
         provider = get_provider(spec.provider.name)
         refused = [*check_capabilities(spec, provider), *check_schedules(spec, provider)]
         yield from refused
-        particular = list(provider.rules(spec))
+        particular = [*provider.rules(spec), *check_billing(spec)]
         if provider.capabilities.billed:
             particular += check_machines(spec, provider)
         paths = {problem.path for problem in refused}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from hpcstack.providers import get_provider
+from hpcstack.providers.billing import billing_price
 from hpcstack.providers.schedules import schedules_of
 from hpcstack.spec.models import Spec
 
@@ -25,6 +26,10 @@ def rehearsal(spec: Spec) -> tuple[Spec, list[str]]:
         count = min(pool.size, limit - (limit > 1 and pool.limit > pool.size))
         room -= limit
         pools[name] = {"count": count, "smt": pool.smt, "scratch": pool.scratch}
+        if pool.max_time:
+            pools[name]["max_time"] = f"{pool.max_time}s"
+        if spec.projects and (price := billing_price(spec, pool)) is not None:
+            pools[name]["price"] = price
         if limit > count:
             pools[name] |= {"max_count": limit, "idle_timeout": f"{pool.idle_timeout}s"}
         if pool.size < pool.limit > limit:
@@ -48,6 +53,8 @@ def rehearsal(spec: Spec) -> tuple[Spec, list[str]]:
     lost += [f"access to {bucket.url}" for bucket in spec.access.buckets]
     if spec.head.watch:
         lost.append("`watch` on the head: run `hpcstack watch --local`")
+    if spec.slurm.mail:
+        lost.append("mail: none is sent")
     lost += [f"your module {name}" for name in spec.modules]
     local = {
         "version": spec.version,
@@ -58,6 +65,12 @@ def rehearsal(spec: Spec) -> tuple[Spec, list[str]]:
         "storage": {name: {"mount": spec.mount_of(name)} for name in spec.storage},
         "software": spec.software,
         "users": spec.users,
+        **spec.model_dump(mode="json", include={"projects", "partitions"}, exclude_unset=True),
+        **(
+            {"slurm": spec.slurm.model_copy(update={"mail": None})}
+            if "slurm" in spec.model_fields_set
+            else {}
+        ),
         "budget": spec.budget.model_dump(mode="json", include={"ttl"}, exclude_none=True),
     }
     return Spec.model_validate(local), lost

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from hpcstack.catalog import find_type
 from hpcstack.spec.models import Spec
+from hpcstack.spec.paths import written_paths
 from hpcstack.spec.problems import KeyPath, Problem
 
 _WATCH_MEMORY_GIB = 2
@@ -22,13 +23,9 @@ def check_watch(spec: Spec, has_role: bool = True) -> Iterator[Problem]:
     for key in filter(_OWN_MACHINE.fullmatch, spec.state.config):
         message = f"`watch` on the head reads the state with these settings too, and has no such {key}."
         yield Problem("watch-state", ("state", "config", key), message, "Give it in your environment.")
-    folders: list[tuple[KeyPath, str]] = [
-        *((("software", "roles", index), role) for index, role in enumerate(spec.software.roles)),
-        *((("modules", name, "source"), module.source) for name, module in spec.modules.items()),
-    ]
-    for where, folder in folders:
+    for where, folder in written_paths(spec.model_dump(mode="json")):
         if folder.startswith(("/", "~")):
-            message = "`watch` on the head gets a copy of this folder, and cannot put it at that path."
+            message = "`watch` on the head gets a copy of this, and cannot put it at that path."
             yield Problem("watch-path", where, message, "Write the path relative to the spec.")
     known = find_type(spec.provider.name, spec.head.instance_type or "")
     if known and known.memory_gib < _WATCH_MEMORY_GIB:

@@ -1,5 +1,6 @@
 """The built-in roles, the values that they get from a spec, and digests of what they would install."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cache
@@ -7,12 +8,15 @@ from importlib import resources
 from typing import Any
 
 from hpcstack.catalog import find_type
+from hpcstack.catalog.sockets import count_sockets
 from hpcstack.files import asset
 from hpcstack.providers.base import Group, Layout, Provider
 from hpcstack.render.tree import digest, json_file, read_tree, under
 from hpcstack.spec.models import Pool, Spec
 
 _STORAGE_TYPES = {"nfs": "export", "managed": "nfs", "lustre": "lustre"}
+_BOOT_GIB = 2
+"""Of a root disk, what its other partitions may take."""
 _INSTALL_VARIABLES = [
     f"hpcstack_{name}"
     for name in ("os", "containers", "storage_types", "buckets", "mpi", "packages", "extras")
@@ -82,16 +86,21 @@ def role_variables(spec: Spec, provider: Provider, layout: Layout) -> dict[str, 
 
 def _describe_pool(provider: Provider, pool: Pool, group: Group) -> dict[str, Any]:
     facts = provider.capabilities.billed and find_type(provider.name, pool.instance_type or "")
+    sockets = count_sockets(provider.name, facts) if facts else 1
     hardware = facts and {
         "Boards": 1,
-        "SocketsPerBoard": 1,
-        "CoresPerSocket": facts.cores,
+        "SocketsPerBoard": sockets,
+        "CoresPerSocket": facts.cores // sockets,
         "ThreadsPerCore": provider.threads_per_core(pool, facts),
         "RealMemory": int(facts.memory_gib * 1024),
+        "RootDisk": max(0, (group.disk_gib or facts.disk_gib or 0) - _BOOT_GIB) * 1024,
     }
+    model = facts and facts.gpu_model and facts.gpu_model.partition(" ")[2]
     return {
         "fabric": group.fabric,
         "gpus": group.gpus,
+        "gpu_type": re.sub(r"[^a-z0-9]+", "_", model.lower()) if model else None,
+        "max_time": pool.max_time,
         "smt": pool.smt,
         "spot": pool.market == "spot",
         "scratch": pool.scratch,

@@ -83,6 +83,8 @@ class Run(BaseModel):
 
     hourly_usd: NonNegativeFloat | None = None
     """The price of the job's nodes together, on the day that it ran."""
+    node_share: float | None = Field(default=None, ge=0, le=1)
+    """The share of that price which the job pays: its largest share of the nodes' CPUs, memory or GPUs."""
     cost_usd: NonNegativeFloat | None = None
     shared_with: str | None = None
     """The jobs that were on the same cores, with spaces between."""
@@ -91,6 +93,7 @@ class Run(BaseModel):
     recoveries: list[RecoveryRecord] = []
 
     user: str | None = None
+    project: str | None = None
     job: str | None = None
     """As `run` or `squeue` named it, such as `heat-3`."""
     slurm_id: str | None = None

@@ -32,6 +32,8 @@ class Disrupts(Flag):
     """The pool loses a scratch tier."""
     LIFETIME = auto()
     """The pools' nodes end sooner."""
+    PARTITION = auto()
+    """The partition goes, or takes only smaller or shorter jobs."""
 
 
 _NOTHING, _MACHINES = Disrupts.NOTHING, Disrupts.MACHINES
@@ -61,6 +63,12 @@ DISRUPTIONS: dict[str, Disrupts] = {
     "users.*.admin": Disrupts.SESSIONS,
     "users.*.ssh_keys": Disrupts.SESSIONS,
     "users.*.uid": Disrupts.ACCOUNT,
+    "projects.*": _NOTHING,
+    "projects.*.users": _NOTHING,
+    "projects.*.share": _NOTHING,
+    "projects.*.max_nodes": _NOTHING,
+    "projects.*.budget": _NOTHING,
+    "projects.*.budget.monthly": _NOTHING,
     "head.instance_type": _MACHINES,
     "head.disk": _MACHINES,
     "head.image": _NOTHING,
@@ -73,10 +81,12 @@ DISRUPTIONS: dict[str, Disrupts] = {
     "pools.*.count": _POOL_SIZE | Disrupts.SCALING,
     "pools.*.max_count": _POOL_SIZE | Disrupts.SCALING,
     "pools.*.idle_timeout": _NOTHING,
+    "pools.*.max_time": Disrupts.PARTITION,
     "pools.*.hosts": _POOL_SIZE,
     "pools.*.fabric": _MACHINES | Disrupts.POOL_SETTINGS | Disrupts.BUILDS,
     "pools.*.smt": _POOL_SIZE | Disrupts.POOL_SETTINGS,
     "pools.*.market": _MACHINES,
+    "pools.*.price": _NOTHING,
     "pools.*.spot": _MACHINES,
     "pools.*.spot.max_price": _MACHINES,
     "pools.*.spot.fallback.*": _MACHINES,
@@ -84,6 +94,15 @@ DISRUPTIONS: dict[str, Disrupts] = {
     "pools.*.spot.fallback.*.market": _MACHINES,
     "pools.*.reservation": _MACHINES,
     "pools.*.scratch": _POOL_SIZE | Disrupts.POOL_SETTINGS | Disrupts.SCRATCH,
+    "partitions.*": Disrupts.PARTITION,
+    "partitions.*.pools": Disrupts.PARTITION,
+    "partitions.*.max_time": Disrupts.PARTITION,
+    "slurm.settings": _NOTHING,
+    "slurm.prolog": _NOTHING,
+    "slurm.epilog": _NOTHING,
+    "slurm.mail": _NOTHING,
+    "slurm.mail.relay": _NOTHING,
+    "slurm.mail.from": _NOTHING,
     "storage.*": Disrupts.FILES,
     "storage.*.kind": Disrupts.FILES,
     "storage.*.size": _NOTHING,
@@ -98,6 +117,7 @@ DISRUPTIONS: dict[str, Disrupts] = {
     "software.stacks": Disrupts.SOFTWARE,
     "software.packages": Disrupts.SOFTWARE,
     "software.roles": Disrupts.SOFTWARE,
+    "software.scripts": Disrupts.SOFTWARE,
     "software.monitoring": _NOTHING,
     "budget.max_hourly": _NOTHING,
     "budget.ttl": Disrupts.LIFETIME,

@@ -159,7 +159,7 @@ def _keys_at(model: type[BaseModel], path: KeyPath) -> list[str]:
         if inner is not annotation and type(None) not in get_args(annotation):
             next(keys, None)  # the name or index of an entry in a collection of models
         model = inner
-    return list(model.model_fields)
+    return [field.alias or name for name, field in model.model_fields.items()]
 
 
 def _problem(error: ErrorDetails, model: type[BaseModel]) -> Problem:

@@ -62,6 +62,8 @@ class Pool(Machine):
     """Above `count`: `watch` adds nodes up to this many for queued jobs, and removes them when idle."""
     idle_timeout: Duration = Field(default=300, json_schema_extra={"default": "5m"})
     """How long a node above `count` may stand idle."""
+    max_time: Duration | None = None
+    """The longest that a job may run, and the limit of one that names none. By default there is no limit."""
     hosts: list[Host] = Field(default=[])
     """On existing hosts, in place of `count`: their addresses, or their names in your SSH configuration."""
     fabric: Annotated[Fabric, AnyCase] = "auto"
@@ -70,6 +72,8 @@ class Pool(Machine):
     """Whether each hardware thread counts as a CPU. Otherwise each physical core does."""
     market: Annotated[Market, AnyCase] = "on-demand"
     """`reserved` is an on-demand machine at a committed price, given by `catalog import`."""
+    price: float | None = Field(default=None, ge=0, le=10_000)
+    """On local nodes and existing hosts: the USD that an hour of one node counts as, in budgets and spend."""
     spot: Spot | None = None
     """Terms for `market: spot`."""
     reservation: Identifier | None = None

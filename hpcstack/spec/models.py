@@ -34,8 +34,10 @@ from hpcstack.spec.names import (
     ProviderName,
     StorageKind,
     System,
+    UserName,
 )
 from hpcstack.spec.problems import KeyPath
+from hpcstack.spec.scheduling import Partition, Project, Slurm
 from hpcstack.spec.storage import DEFAULT_NFS_SIZE, Schedule, Volume
 from hpcstack.spec.values import (
     AnyCase,
@@ -141,15 +143,7 @@ class Access(Model):
 class User(Model):
     """An account on every node, with its home on shared storage."""
 
-    name: Annotated[
-        str,
-        matching(
-            r"[a-z][a-z0-9_-]{0,31}",
-            "user-illegal",
-            "a user name",
-            "Use up to 32 lower-case letters, digits, _ and -, with a letter first.",
-        ),
-    ]
+    name: UserName
     """Removing a user closes the account and keeps the files."""
     admin: bool = False
     """An admin has sudo, and their keys can plan, apply and log in as `hpc`."""
@@ -176,6 +170,9 @@ class Software(Model):
     """More of the distribution's packages."""
     roles: list[str] = Field(default=[])
     """Folders of your own Ansible roles, relative to the spec. They run last, as root."""
+    scripts: list[str] = Field(default=[], max_length=100)
+    """Your own scripts, relative to the spec. Each runs as root on every node before it takes jobs, and again
+    when it is edited."""
     monitoring: Annotated[Literal["none", "prometheus"], AnyCase] = "none"
     """`prometheus` runs on the head, with node and Slurm metrics."""
 
@@ -238,10 +235,16 @@ class Spec(Model):
     """Who can reach the cluster, and what it can reach."""
     users: list[User] = Field(default=[], max_length=1000)
     """People with accounts of their own."""
+    projects: dict[Name, Project] = Field(default={}, max_length=500)
+    """Slurm accounts, with fair share, limits and budgets. Without any, jobs may name any account."""
     head: Head = Field(default_factory=Head)
     """The login node and Slurm controller."""
     pools: dict[Name, Pool] = Field(min_length=1, max_length=200)
     """The nodes that run jobs, by pool name. The first pool is Slurm's default partition."""
+    partitions: dict[Name, Partition] = Field(default={}, max_length=100)
+    """More Slurm partitions, beside the one that each pool is."""
+    slurm: Slurm = Field(default_factory=Slurm)
+    """Settings, hooks and mail."""
     storage: dict[Name, Volume] = Field(
         default_factory=lambda: {"shared": Volume()}, min_length=1, max_length=16
     )
@@ -269,6 +272,14 @@ class Spec(Model):
         if group == HEAD:
             return [HEAD]
         return [f"{group}-{number}" for number in range(1, self.pools[group].size + 1)]
+
+    def max_time_of(self, partition: str) -> int | None:
+        """In seconds. Any name but a pool's or one of `partitions` stands for all pools."""
+        if partition in self.pools:
+            return self.pools[partition].max_time
+        wanted = self.partitions.get(partition)
+        limits = (pool.max_time for name, pool in self.pools.items() if not wanted or name in wanted.pools)
+        return (wanted and wanted.max_time) or min(filter(None, limits), default=None)
 
     def mount_of(self, volume: str) -> str:
         return self.storage[volume].mount or f"/{volume}"

@@ -29,6 +29,15 @@ Name = Annotated[
         "Use lower-case letters, digits and hyphens, at most 63. Start with a letter; end without a hyphen.",
     ),
 ]
+UserName = Annotated[
+    str,
+    matching(
+        r"[a-z](?:[a-z0-9._-]{0,30}[a-z0-9_-])?",
+        "user-illegal",
+        "a user name",
+        "Use up to 32 lower-case letters, digits, _ . and -, with a letter first and no dot last.",
+    ),
+]
 Identifier = Annotated[
     str, matching(r"[\w/][\w.:/@+=()-]{0,999}", "id-illegal", "an id", "An id has no spaces or quotes.")
 ]

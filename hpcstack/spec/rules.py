@@ -9,6 +9,9 @@ from pathlib import Path, PurePosixPath
 from hpcstack.spec.models import MAX_NODES, RESERVED_POOLS, Spec
 from hpcstack.spec.module_rules import check_modules
 from hpcstack.spec.problems import Problem
+from hpcstack.spec.scheduling_rules import check_partitions, check_projects
+from hpcstack.spec.scripts import check_scripts
+from hpcstack.spec.slurm_settings import check_settings
 from hpcstack.spec.state_rules import check_state
 from hpcstack.spec.user_rules import check_users
 from hpcstack.spec.values import GIB
@@ -33,10 +36,14 @@ def check_spec(spec: Spec, folder: Path) -> Iterator[Problem]:
         _check_volumes,
         _check_tags,
         _check_eessi,
+        check_projects,
+        check_partitions,
     ):
         yield from rule(spec)
     yield from check_users(spec)
     yield from _check_roles(spec, folder)
+    yield from check_scripts(spec, folder)
+    yield from check_settings(spec.slurm.settings)
     yield from check_state(spec)
     yield from check_modules(spec, folder)
 

@@ -36,6 +36,9 @@ def _check_names(spec: Spec) -> Iterator[Problem]:
             yield Problem(
                 "user-reserved", path, message, "Choose another. `admin: true` gives any user sudo."
             )
+        elif user.name.endswith(".pub"):
+            message = "The files of this user's key would be mistaken for another user's."
+            yield Problem("user-reserved", path, message, "Choose a name that does not end in .pub.")
         elif user.name in seen:
             hint = "List each user once, with all of their keys."
             yield Problem("user-duplicate", path, f"{user.name} is listed twice.", hint)

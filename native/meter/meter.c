@@ -23,20 +23,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "spank.h"
 #include "waits.h"
 
-/* The little that is needed of spank.h, whose package would have to be pinned along with Slurm. */
-enum { JOB_UID = 0, JOB_ID = 2, STEP_ID = 3, LOCAL_TASKS = 6 };
-int spank_remote(void *spank);
-int spank_get_item(void *spank, int item, ...);
-int spank_getenv(void *spank, const char *name, char *value, int size);
-int spank_setenv(void *spank, const char *name, const char *value, int overwrite);
-const char plugin_name[] = "hpcstack-meter", plugin_type[] = "spank";
-const unsigned plugin_version = SLURM_VERSION;
+const char plugin_name[] = "hpcstack-meter";
 
 /* Slurm's task prolog preloads this, from the role mpi, only while LD_PRELOAD is empty. */
 #define MPI_PRELOAD "/usr/local/lib/hpcstack-finalize.so"
-#define UNUSED __attribute__((unused))
 #define EACH(item, array) for (__typeof__(&array[0]) item = array; item < array + sizeof array / sizeof *array; item++)
 
 static struct {
@@ -52,7 +45,7 @@ static int measuring, sampling, stop;
 static uid_t user;
 static pthread_t sampler;
 static Waits *waits;
-static double began, began_steady, cpu;
+static double began, began_steady;
 static uint64_t memory, sent_before;
 
 static double seconds(clockid_t clock) {
@@ -99,17 +92,13 @@ static uint64_t bytes_sent(void) {
     return total;
 }
 
-/* Its parent, or 0. `ticks` gets its CPU time with that of the children it has waited for. */
-static int inspect(int pid, uint64_t *ticks) {
+/* Its parent, or 0. */
+static int parent_of(int pid) {
     char path[64], text[512];
-    unsigned long long used[4];
     int parent;
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
     char *after_name = strrchr(slurp(path, text, sizeof text), ')');
-    const char *format = ") %*c %d %*s %*s %*s %*s %*s %*s %*s %*s %*s %llu %llu %llu %llu";
-    if (!after_name || sscanf(after_name, format, &parent, used, used + 1, used + 2, used + 3) != 5) return 0;
-    *ticks = used[0] + used[1] + used[2] + used[3];
-    return parent;
+    return after_name && sscanf(after_name, ") %*c %d", &parent) == 1 ? parent : 0;
 }
 
 static uint64_t size_in(const char *status, const char *label) {
@@ -117,28 +106,26 @@ static uint64_t size_in(const char *status, const char *label) {
     return line ? 1024 * strtoull(line + strlen(label), NULL, 10) : 0;
 }
 
-/* Adds up each process's own peak, so that a spike between samples counts. Libraries count once. */
+/* Adds up each process's own peak, so that a spike between samples counts. Libraries count once.
+ * Accounting has only samples of each task, and no node's total. */
 static void sample(void) {
-    uint64_t own = 0, libraries = 0, ticks = 0;
+    uint64_t own = 0, libraries = 0;
     DIR *processes = opendir("/proc");
     for (struct dirent *entry; processes && (entry = readdir(processes));) {
         char path[64], status[4096];
         struct stat about;
-        uint64_t used = 0, ignored;
         int pid = atoi(entry->d_name);
         if (!pid || fstatat(dirfd(processes), entry->d_name, &about, 0) || about.st_uid != user) continue;
-        int above = inspect(pid, &used);
-        for (int hops = 0; above > 1 && above != getpid() && hops < 100; hops++) above = inspect(above, &ignored);
+        int above = parent_of(pid);
+        for (int hops = 0; above > 1 && above != getpid() && hops < 100; hops++) above = parent_of(above);
         if (above != getpid()) continue;
         snprintf(path, sizeof path, "/proc/%d/status", pid);
         uint64_t peak = size_in(slurp(path, status, sizeof status), "\nVmHWM:"), files = size_in(status, "\nRssFile:");
         if (peak > files) own += peak - files;
         if (files > libraries) libraries = files;
-        ticks += used;
     }
     if (processes) closedir(processes);
     if (own + libraries > memory) memory = own + libraries;
-    if ((double)ticks / sysconf(_SC_CLK_TCK) > cpu) cpu = (double)ticks / sysconf(_SC_CLK_TCK);
 }
 
 /* Less often as the step gets older, and never for more than 1/400 of one core's time. */
@@ -168,7 +155,9 @@ static void share_waits(void) {
 
 int slurm_spank_init(void *spank, int count, UNUSED char **arguments) {
     char wanted[8] = "";
+    uint32_t step;
     if (spank_remote(spank) != 1 || count != 1 || spank_get_item(spank, JOB_UID, &user)) return 0;
+    if (spank_get_item(spank, STEP_ID, &step) || step == EXTERN_STEP) return 0;
     spank_getenv(spank, "HPCSTACK_METER", wanted, sizeof wanted);
     if (!strcmp(wanted, "0")) return 0;
     measuring = 1;
@@ -211,13 +200,11 @@ int slurm_spank_task_post_fork(UNUSED void *spank, UNUSED int count, UNUSED char
 }
 
 static void describe(FILE *line, uint32_t step, uint32_t tasks) {
-    /* The kernel's totals are exact, but miss a process that was killed together with its parent. */
     struct rusage used;
     getrusage(RUSAGE_CHILDREN, &used);
-    double exact = used.ru_utime.tv_sec + used.ru_stime.tv_sec + (used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6;
     uint64_t largest = used.ru_maxrss * UINT64_C(1024);
-    fprintf(line, "{\"step\": %u, \"tasks\": %u, \"began\": %.3f, \"seconds\": %.3f, \"cpu\": %.3f, ", step, tasks, began,
-            seconds(CLOCK_MONOTONIC) - began_steady, exact > cpu ? exact : cpu);
+    fprintf(line, "{\"step\": %u, \"tasks\": %u, \"began\": %.3f, \"seconds\": %.3f, ", step, tasks, began,
+            seconds(CLOCK_MONOTONIC) - began_steady);
     fprintf(line, "\"memory\": %" PRIu64 ", \"sent\": [%" PRIu64 ", %" PRIu64 "], ", largest > memory ? largest : memory,
             sent_before, bytes_sent());
     fprintf(line, "\"waited\": %" PRIu64 ", \"lived\": %" PRIu64 ", \"counters\": {", waits ? waits->waited : 0,

@@ -1,9 +1,4 @@
 ---
-- name: Install environment modules
-  ansible.builtin.import_role:
-    name: lmod
-    tasks_from: install
-
 - name: Look for CernVM-FS
   ansible.builtin.stat:
     path: /usr/bin/cvmfs_config

@@ -13,7 +13,9 @@ packages_recipe: "{{ hpcstack_recipes[hpcstack_pool] }}"
 packages_pins: "{{ hpcstack_pins.get(packages_image_key, {}) }}"
 
 node_program: "{{ hpcstack_node_program }}"
-node_launchers: "{{ ['health'] + (['container'] if 'apptainer' in hpcstack_extras else []) }}"
+node_launchers: >-
+  {{ ['health', 'seff', 'spend'] + (['mail', 'errand'] if hpcstack_is_head else [])
+     + (['container'] if 'apptainer' in hpcstack_extras else []) }}
 
 base_system: "{{ hpcstack_os }}"
 base_address: "{{ hpcstack_address }}"
@@ -75,6 +77,26 @@ scratch_memory_share: 0.25
 scratch_container: "{{ hpcstack_containers }}"
 scratch_holdings: "{{ hpcstack_private }}/scratch"
 
+accounting_folder: "{{ hpcstack_private }}/accounting"
+accounting_system: "{{ hpcstack_os }}"
+accounting_mounts: "{{ hpcstack_mounts.values() | list }}"
+accounting_projects: "{{ hpcstack_projects }}"
+accounting_users: "{{ ['hpc'] + hpcstack_users | map(attribute='name') | list }}"
+
+logins_runs_jobs: "{{ not hpcstack_is_head }}"
+
+workplace_container: "{{ hpcstack_in_container }}"
+workplace_mpi: "{{ mpi_found | default({}) }}"
+
+scripts_names: "{{ hpcstack_scripts }}"
+scripts_pool: "{{ hpcstack_pool }}"
+
+slurm_settings: "{{ hpcstack_slurm.settings }}"
+slurm_hooks: "{{ hpcstack_slurm.hooks }}"
+slurm_mail: "{{ hpcstack_slurm.mail }}"
+slurm_partitions: "{{ hpcstack_partitions }}"
+slurm_projects: "{{ hpcstack_projects }}"
+slurm_prices: "{{ hpcstack_prices }}"
 slurm_scratch_share: "{{ scratch_memory_share }}"
 slurm_system: "{{ hpcstack_os }}"
 slurm_is_controller: "{{ hpcstack_is_head }}"

@@ -5,7 +5,7 @@ umask 022
 target=/usr/local/lib/hpcstack
 release=$(/usr/sbin/slurmd -V | awk '{ print $NF }')
 sources=$(printf '%s\n' "$release" "$BASH_EXECUTION_STRING" "$@" | sha256sum)
-libraries=(meter.so waits.so)
+libraries=(meter.so containment.so waits.so)
 stamp() {
     echo "$sources"
     stat -c %a "${libraries[@]/#/$target/}"

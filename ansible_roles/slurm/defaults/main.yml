@@ -9,3 +9,11 @@ slurm_mounts: []
 slurm_memory_margin: 0.05
 slurm_least_memory_percent: 90
 slurm_scratch_share: 0
+# Slurm drains a node that has less than slurm.conf says, and a file system is smaller than its disk.
+slurm_tmp_share: 0.8
+slurm_settings: {}
+slurm_partitions: {}
+slurm_projects: {}
+slurm_prices: {}
+slurm_hooks: []
+slurm_mail:

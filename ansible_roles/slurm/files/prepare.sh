@@ -6,6 +6,15 @@ set -eu
 version=$(/usr/sbin/slurmd -V)
 echo "Version=${version##* }"
 /usr/sbin/slurmd -C
+echo "RootDisk=$(df --block-size=1M --output=size /var/tmp | tail -n 1 | tr -d ' ')"
+# Slurm's plugin for version 2 refuses a kernel that has hierarchies of version 1 as well.
+if [ -d /sys/fs/cgroup/freezer ]; then
+    echo "CgroupVersion=1 CgroupControllers=$(cd /sys/fs/cgroup && echo * | tr ' ' ,)"
+elif [ "$(head -c 3 /proc/self/cgroup)" = 0:: ]; then
+    echo "CgroupVersion=2 CgroupControllers=freezer,$(tr ' ' , </sys/fs/cgroup/cgroup.controllers)"
+else
+    echo "CgroupVersion=hybrid CgroupControllers=freezer"
+fi
 
 # systemctl disable would reload systemd three times, for the sake of an init script.
 turn_off() {

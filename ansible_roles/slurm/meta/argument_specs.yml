@@ -11,7 +11,7 @@ argument_specs:
         description: The operating system. When it changes, the controller starts with a new state.
         type: str
       slurm_pools:
-        description: By name, each with smt, gpus, idle_timeout and hardware. The first is the default partition.
+        description: By name, each with smt, gpus, gpu_type, max_time, idle_timeout and hardware. The first is the default partition.
         type: dict
         required: true
       slurm_sizes:
@@ -53,6 +53,30 @@ argument_specs:
         description: The share of memory that jobs are not given in a pool whose scratch has the tier memory.
         type: float
         default: 0
+      slurm_settings:
+        description: Lines for slurm.conf, by name as Slurm spells it.
+        type: dict
+        default: {}
+      slurm_partitions:
+        description: By name, each with pools and max_time in seconds.
+        type: dict
+        default: {}
+      slurm_projects:
+        description: By name, each with monthly_usd. With any, Slurm enforces accounts and their limits.
+        type: dict
+        default: {}
+      slurm_prices:
+        description: By pool, USD for a node and hour, from which the billing weights follow.
+        type: dict
+        default: {}
+      slurm_hooks:
+        description: Which of prolog and epilog the folder user_scripts has.
+        type: list
+        elements: str
+        default: []
+      slurm_mail:
+        description: The relay's host and port, and the sender.
+        type: dict
       slurm_memory_margin:
         description: The share of a node's memory that is kept from jobs.
         type: float

@@ -16,6 +16,7 @@
 - name: Render slurm.conf # noqa: run-once[task]
   ansible.builtin.set_fact:
     slurm_conf: "{{ lookup('template', 'slurm.conf.j2') }}"
+    slurm_uses_cgroups: "{{ slurm_can_use_cgroups }}"
   vars:
     slurm_hardware: "{{ dict(slurm_nodes | zip(slurm_nodes | map('extract', hostvars, 'slurm_found'))) }}"
   run_once: true
@@ -39,19 +40,46 @@
       or slurm_found.CPUs | int < slurm_declared_cores | int * slurm_declared.ThreadsPerCore | int
       or slurm_found.RealMemory | int * 100 < slurm_declared.RealMemory | int * slurm_least_memory_percent
 
+# Before any node has it, so that a setting which Slurm refuses takes nothing down.
+- name: Try the spec's settings on a controller of their own
+  ansible.builtin.command:
+    argv: [/usr/local/bin/hpcstack-node, try-settings]
+    stdin: "{{ slurm_conf }}"
+  changed_when: false
+  when: slurm_is_controller and slurm_settings | length > 0
+
+- name: Install the prolog and epilog
+  ansible.builtin.copy:
+    src: "{{ playbook_dir }}/user_scripts/{{ item }}"
+    dest: /etc/slurm/{{ item }}
+    mode: "0700"
+  loop: "{{ slurm_hooks }}"
+  when: not slurm_is_controller
+
 - name: Write Slurm's settings
   ansible.builtin.copy:
     content: "{{ slurm_conf if item.name == 'slurm.conf' else lookup('template', item.name ~ '.j2') }}"
     dest: "{{ item.folder | default('/etc/slurm') }}/{{ item.name }}"
     mode: "{{ item.mode | default('0644') }}"
-  loop:
-    - { name: slurm.conf }
-    - { name: gres.conf }
-    - { name: plugstack.conf }
-    - { name: task-prolog, mode: "0755" }
-    - { name: hpcstack.conf, folder: "/etc/systemd/system/{{ slurm_daemon }}.service.d" }
+  loop: "{{ slurm_files + (slurm_controller_files if slurm_is_controller else slurm_worker_files) }}"
   loop_control:
     label: "{{ item.name }}"
+  vars:
+    slurm_files:
+      - { name: slurm.conf }
+      - { name: gres.conf }
+      - { name: plugstack.conf }
+      - { name: hpcstack.conf, folder: "/etc/systemd/system/{{ slurm_daemon }}.service.d" }
+    slurm_controller_files: [{ name: job_submit.lua }, { name: mail.json, folder: /etc/hpcstack }]
+    slurm_worker_files: [{ name: cgroup.conf }, { name: task-prolog, mode: "0755" }]
+
+# With projects, the controller takes jobs only from those whom the database knows.
+- name: Make the accounts
+  ansible.builtin.import_role:
+    name: accounting
+    tasks_from: accounts
+    rolespec_validate: false
+  when: slurm_is_controller
 
 # A change to the list of nodes needs a restart of every daemon, the controller first. Jobs outlive it.
 - name: Start slurmctld
@@ -59,6 +87,13 @@
     argv: "{{ slurm_start }}"
   register: slurm_service
   changed_when: "'changed' in slurm_service.stdout"
+  when: slurm_is_controller
+
+- name: Move waiting jobs out of closed accounts, and note the pools' prices
+  ansible.builtin.command:
+    argv: [/usr/local/bin/hpcstack-node, accounting, settle]
+  register: slurm_settled
+  changed_when: slurm_settled.stdout != ''
   when: slurm_is_controller
 
 # On a new head, so that jobs are recovered and concluded with nobody connected. A reboot starts it anyway.

@@ -4,8 +4,8 @@
     name: packages
     tasks_from: install
   vars:
-    packages_names: "{{ slurm_packages }}"
-  when: slurm_packages is not subset(packages_present | default([]))
+    packages_names: "{{ slurm_packages + slurm_pam_packages }}"
+  when: (slurm_packages + slurm_pam_packages) is not subset(packages_present | default([]))
 
 - name: Look for the account slurm
   ansible.builtin.getent:
@@ -22,18 +22,6 @@
     create_home: false
     shell: /sbin/nologin
   when: ansible_facts.os_family == 'RedHat' and not ansible_facts.getent_passwd.slurm
-
-- name: Read Slurm's version
-  ansible.builtin.command: /usr/sbin/slurmd -V
-  register: slurm_version
-  changed_when: false
-  check_mode: false
-
-- name: Write cgroup.conf
-  ansible.builtin.template:
-    src: cgroup.conf.j2
-    dest: /etc/slurm/cgroup.conf
-    mode: "0644"
 
 - name: Make the folders for the daemons' systemd settings
   ansible.builtin.file:

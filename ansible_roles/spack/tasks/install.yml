@@ -11,8 +11,3 @@
     path: /etc/spack
     state: directory
     mode: "0755"
-
-- name: Install environment modules
-  ansible.builtin.import_role:
-    name: lmod
-    tasks_from: install

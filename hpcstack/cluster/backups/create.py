@@ -1,7 +1,7 @@
 """Taking backups of a cluster's volumes."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hpcstack.cluster.access import ssh_for
@@ -14,6 +14,8 @@ from hpcstack.providers.backups import Backup, Origin, Store, Volume
 from hpcstack.spec.models import HEAD
 from hpcstack.spec.problems import suggest
 from hpcstack.tools.progress import Progress
+
+_DUMP_SECONDS = 300
 
 
 def own_volumes(state: State) -> dict[str, Volume]:
@@ -67,6 +69,10 @@ def start_backup(
     workspace: Workspace, state: State, store: Store, volume: Volume, origin: Origin, progress: Progress
 ) -> Backup:
     progress.working(f"backup {volume.name}", f"Backing up {volume.name}")
+    if volume.name == volume.spec.home_volume and state.knows_head and not state.stop_phase:
+        with suppress(HpcstackError):  # Then the backup has the last hour's dump.
+            dump = ["sudo", "-n", "systemctl", "start", "hpcstack-history"]
+            ssh_for(workspace, state, admin=True).run(HEAD, dump, timeout=_DUMP_SECONDS)
     with _flushed(workspace, state, volume, progress):
         return store.start(volume, origin)
 

@@ -41,6 +41,8 @@ class HeadStatus(TypedDict):
     watched_seconds_ago: int | None
     nodes: list[Node]
     jobs: list[Job]
+    budget_waits: dict[str, str]
+    """By job id, the sums for which it waits."""
     error: str
     """Why Slurm gave no nodes or no jobs."""
 

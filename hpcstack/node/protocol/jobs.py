@@ -123,6 +123,7 @@ class StoredStatus(TypedDict, total=False):
     exit_code: int | None
     seconds: float | None
     node_seconds: float | None
+    node_share: float
     recoveries: list[Recovered]
     finished: bool
     slurm_id: int | None

@@ -5,7 +5,6 @@ Below the `folder` of SETTINGS_PATH, on shared storage:
     journal.jsonl            a JournalEntry for each job
     steps/JOB/NODE           a StepUsage for each step, until the job has its entry
     steps/parts-DIGEST       the entries of a job with `recovery`, until its last Slurm job has ended
-    steps/shared/JOB/OTHER   `[name, seconds]` of a job that shared JOB's cores, and ended first
 """
 
 from __future__ import annotations
@@ -48,8 +47,8 @@ class RecordsSettings(TypedDict):
 class SpoolName(NamedTuple):
     """The name of an empty file in SPOOL, joined by dots.
 
-    slurmctld's `job-ended` script makes one for each attempt of a job, and the writer removes it. It holds
-    what Slurm forgets when it requeues a job. Fields may only be added as a new kind of name.
+    slurmctld's `job-ended` script makes one for each attempt of a job, and the writer removes it. Its
+    start tells the attempts apart. Fields may only be added as a new kind of name.
     """
 
     job_id: str
@@ -72,8 +71,6 @@ class StepUsage(TypedDict):
     tasks: int
     began: float
     seconds: float
-    cpu: float
-    """Seconds."""
     memory: int
     """Bytes, at the peak."""
     sent: list[int]
@@ -85,9 +82,10 @@ class StepUsage(TypedDict):
 
 
 class Usage(TypedDict, total=False):
-    """A job's steps added up. A job that the meter did not measure has none of these keys."""
+    """A job's steps added up. What was not measured is left out."""
 
     cpu_seconds: float
+    """From accounting. The rest is from the meter."""
     memory_bytes: int
     """Of the node that held most."""
     sent_bytes: int
@@ -127,7 +125,10 @@ class JournalEntry(Placement, Usage, Sharing, _Recovery):
     slurm_id: str
     job: str
     user: str
+    project: str
     nodes: int
+    node_share: float
+    """Of each node's price. Entries of 0.1.0 have neither this nor `project`."""
     ranks: int
     threads_per_rank: int | None
     outcome: str

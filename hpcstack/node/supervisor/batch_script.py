@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from hpcstack.node import slurm
+from hpcstack.node.prices import current_prices, find_node_share
 from hpcstack.node.protocol.jobs import ENDED_TASKS, EXIT_CODES, SCRIPT_FOLDER, ScriptPlan, StoredStatus
 from hpcstack.node.supervisor.folder import JobFolder
 from hpcstack.node.supervisor.sbatch import submit_job
@@ -19,7 +19,6 @@ from hpcstack.node.supervisor.slurm_tasks import (
     output_files,
     queued_tasks,
     summarize,
-    to_epoch,
 )
 
 _SLOWEST_POLL_SECONDS = 5
@@ -103,7 +102,7 @@ class ScriptWatcher:
         if self.unaccounted or len(seen) != 1 or "_" in seen[0].id:
             # Accounting may keep no comments, and an earlier controller may have given the same number.
             since = self.output.uploaded_at / 1e9 - _CLOCK_SLACK_SECONDS
-            own = (task for task in accounted_tasks(self.number) if to_epoch(task.submitted) >= since)
+            own = (task for task in accounted_tasks(self.number) if int(task.submitted or 0) >= since)
             if seen:  # Before 24.05 it keeps no output files either.
                 own = (task._replace(stdout=seen[0].stdout, stderr=seen[0].stderr) for task in own)
             self._keep([task for task in own if task.started and task.id not in self.ended])
@@ -132,24 +131,12 @@ def _describe_absent_output(task: Task) -> str:
 
 def _price(tasks: Sequence[Task], hourly_usd: Mapping[str, float | None], seconds: float) -> StoredStatus:
     """Each task pays for its share of its nodes. The price is the mean over the time in which any ran."""
-    try:
-        nodes = {node.name: node for node in slurm.nodes()}
-    except slurm.SlurmError:
-        nodes = {}
-    total = 0.0
+    nodes, total = current_prices(), 0.0
     for task in tasks:
         hosts = slurm.expand_hostlist(task.hostlist)
         prices = [hourly_usd.get(host.rpartition("-")[0]) for host in hosts]
         if None in prices:
             return {"hourly_usd": None}
-        share = _share_of(task.tres, [nodes[host] for host in hosts if host in nodes])
+        share = find_node_share(task.tres, task.hostlist, nodes)
         total += sum(filter(None, prices)) * share * (task.span[1] - task.span[0])
     return {"hourly_usd": total / seconds if seconds else 0}
-
-
-def _share_of(tres: str, nodes: Sequence[slurm.Node]) -> float:
-    """The largest among CPUs, memory and GPUs."""
-    held = dict(re.findall(r"(?:^|,)(cpu|mem|gres/gpu)=(\d+)M?(?=,|$)", tres))
-    sizes = {"cpu": "cpus", "mem": "memory_mib", "gres/gpu": "gpus"}
-    whole = {name: sum(getattr(node, sizes[name]) for node in nodes) for name in held}
-    return min(1.0, max((int(held[name]) / size for name, size in whole.items() if size), default=1.0))

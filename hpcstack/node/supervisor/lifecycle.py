@@ -22,6 +22,7 @@ from hpcstack.node.supervisor.folder import JobFolder, pause
 from hpcstack.node.supervisor.hooks import Hook
 from hpcstack.node.supervisor.results import find_results
 from hpcstack.node.supervisor.sbatch import submit_job
+from hpcstack.node.supervisor.settling import settle
 from hpcstack.node.supervisor.single_allocation import watch_allocation
 
 
@@ -77,6 +78,7 @@ class Supervisor:
                 self.submit()
             if not job.ended:
                 self.watch()
+            settle(job)
             for hook in self.hooks:
                 hook.on_end()
             self.store_results()

@@ -3,6 +3,7 @@
 Slurm would put any two jobs with --oversubscribe together if their memory fitted, and only its operators can
 take that flag back. So memory is the lock. A waiting job asks for more than half a node, and for more than is
 free beside any job that is there or may come. A guest asks for exactly what its host leaves, on its nodes.
+Slurm holds a job to what it asks for, so one that may need more than half a node asks for all of it.
 """
 
 from __future__ import annotations
@@ -108,6 +109,16 @@ def obstacle(job: Candidate) -> str:
     return ""
 
 
+def needed_memory(job: Candidate) -> float | None:
+    """MiB on a node, if anything says."""
+    return max(job.memory, job.profile.memory * MEMORY_MARGIN if job.profile else 0) or None
+
+
+def fits_half(job: Candidate, pool: Pool) -> bool:
+    """Whether it fits the smaller of the two places on a node."""
+    return (needed_memory(job) or pool.least) <= pool.least - exclusive_memory([], pool)
+
+
 def contention(one: Candidate, other: Candidate) -> float:
     """How much of the time both would want a core, if they took no notice of each other."""
     assert one.profile
@@ -124,10 +135,10 @@ def objection(one: Candidate, other: Candidate, pool: Pool, slowdowns: Slowdowns
     both = f"{one.id} and {other.id}"
     if one.nodes != other.nodes:
         return f"{both} use different numbers of nodes"
-    memory = max(one.memory, one.profile.memory * MEMORY_MARGIN)
-    memory += max(other.memory, other.profile.memory * MEMORY_MARGIN)
-    if memory > pool.least:
-        return f"{both} need {memory:,.0f} MiB of memory together, and a node has {pool.least:,}"
+    for job in (one, other):
+        if not fits_half(job, pool):
+            needed = f"{needed_memory(job):,.0f} MiB of memory"
+            return f"{job.id} needs {needed}, over half of a node's {pool.least:,}"
     if pool.link:
         load = (one.profile.traffic + other.profile.traffic) / pool.link
         if load > LINK_ROOM:
@@ -172,7 +183,14 @@ def decide(queue: Sequence[Entry], pool: Pool, slowdowns: Slowdowns) -> tuple[li
 
     waiting = {each.number: each for each in queue if each.unplaced}
     hosts = [host for host in placed if _is_open(host, placed, waiting.values(), pool)]
-    changes: list[Change] = []
+    # One that has since got a record can make room for a guest.
+    lock = exclusive_memory(queue, pool)
+    changes = [
+        Change(each, lock)
+        for each in waiting.values()
+        if each.job and lock < pool.least == each.memory and fits_half(each.job, pool)
+    ]
+    waiting.update({change.entry.number: change.entry._replace(memory=lock) for change in changes})
     reasons: dict[int, str] = {}
     for guest in list(waiting.values()):
         fitting = []
@@ -181,7 +199,7 @@ def decide(queue: Sequence[Entry], pool: Pool, slowdowns: Slowdowns) -> tuple[li
                 continue
             if why := objection(guest.job, host.job, pool, slowdowns):
                 reasons[guest.number] = reasons[host.number] = why
-            else:
+            elif (needed_memory(guest.job) or 0) <= guest_memory(host, pool):
                 fitting.append((contention(guest.job, host.job), host.number, host))
         if not fitting:
             continue

@@ -19,13 +19,13 @@ from hpcstack.node import slurm
 from hpcstack.node.errors import NodeError
 from hpcstack.node.protocol import records
 from hpcstack.node.protocol import scratch as protocol
+from hpcstack.node.services.errand import errand_command
 from hpcstack.node.supervisor.folder import JobFolder
 from hpcstack.node.supervisor.hooks import Hook
 
 PREFERENCE_SECONDS = 3
 LONG_COPY_SECONDS = 15
 """More than SSH waits for a node that is gone, which a job for it would bring back."""
-SSH = ("ssh", "-n", "-oBatchMode=yes", "-oConnectTimeout=10", "-oServerAliveInterval=10", "-oLogLevel=error")
 
 
 def cached_bytes(node: str, paths: list[Path]) -> int:
@@ -77,7 +77,7 @@ def keeping_busy(node: str, folder: str, account: list[str]) -> Iterator[None]:
 def fetch_outputs(note: Path, account: list[str]) -> bytes:
     """From the node that left the note. Returns what the copy printed."""
     unsaved: protocol.NodeNote = json.loads(note.read_bytes())
-    command = [*SSH, note.stem, shlex.join([protocol.COMMAND, "save", unsaved["folder"]])]
+    command = errand_command(note.stem, "save-scratch", unsaved["folder"])
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as copy:
         with suppress(subprocess.TimeoutExpired):
             return copy.communicate(timeout=LONG_COPY_SECONDS)[0]
@@ -129,7 +129,7 @@ class ScratchHook(Hook):
             return shutil.rmtree(notes, ignore_errors=True)
         detail = (
             f"Its outputs on {', '.join(left[:5])} could not be copied back. "
-            f"If the node is still there, `hpcstack ssh {left[0]} -- hpcstack-scratch status` shows them."
+            f"If the node is still there, `srun -w {left[0]} hpcstack-scratch status` shows them."
         )
         if not job.status["exit_code"]:
             job.status.update({"state": "failed", "step": "unstage", "exit_code": 1})

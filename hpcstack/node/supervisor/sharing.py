@@ -31,6 +31,7 @@ from hpcstack.node.supervisor.pairing import (
     Slowdowns,
     decide,
     exclusive_memory,
+    fits_half,
     obstacle,
     profile,
 )
@@ -257,6 +258,10 @@ class SharingHook(Hook):
             why = "the pool's nodes differ too much in memory, or a plain Slurm job has --oversubscribe"
             explain(self.job, why)
             return []
+        history = History()
+        history.refresh()
+        if not fits_half(history.candidate(JobFolder(int(self.job.path.name))), pool):
+            memory = pool.least
         self.on_takeover()
         return ["--oversubscribe", f"--mem={memory}M"]
 

@@ -6,8 +6,10 @@ import time
 from contextlib import suppress
 
 from hpcstack.node import slurm
+from hpcstack.node.budgets import explain_reason
 from hpcstack.node.protocol.jobs import EXIT_CODES, STATE_BY_SLURM, State, StoredStatus
 from hpcstack.node.supervisor.folder import JobFolder, pause
+from hpcstack.node.supervisor.slurm_tasks import accounted_tasks
 
 SLOWEST_POLL_SECONDS = 10
 
@@ -48,7 +50,7 @@ def watch_allocation(job: JobFolder, time_limit: int | None) -> None:
 
 def _status_of(queued: slurm.Job) -> StoredStatus:
     if queued.state in ("PENDING", "CONFIGURING"):
-        return {"state": "pending", "detail": queued.reason}
+        return {"state": "pending", "detail": explain_reason(queued.number, queued.reason)}
     return {} if queued.state == "COMPLETING" else {"state": "running", "detail": ""}
 
 
@@ -57,6 +59,8 @@ def _conclude(job: JobFolder, ended: slurm.Job | None) -> None:
     state: State = "lost"
     if ended:
         state = STATE_BY_SLURM[ended.state]
+    elif forgotten := [task for task in accounted_tasks(job.status["slurm_id"] or 0) if task.name == job.id]:
+        state = STATE_BY_SLURM[forgotten[0].state]
     elif outcome:
         state = "failed" if outcome.exit_code else "completed"
     if state != "completed":

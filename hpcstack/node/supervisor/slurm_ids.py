@@ -17,7 +17,6 @@ from hpcstack.node.supervisor.slurm_tasks import (
     array_indices,
     queued_tasks,
     summarize,
-    to_epoch,
 )
 
 _RANGE = r"\d{1,7}(?:-\d{1,7}(?::\d+)?)?"
@@ -51,7 +50,7 @@ class SlurmJob:
     @property
     def status(self) -> StoredStatus:
         first = self.tasks[0]
-        submitted = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(to_epoch(first.submitted)))
+        submitted = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(int(first.submitted or 0)))
         status = StoredStatus(version=VERSION, id=self.id, name=first.name, slurm_id=int(self.number))
         status.update({"submitted_at": submitted, "workdir": first.workdir, "hourly_usd": None})
         status.update({"params": {}, "inputs": [], "download": [], "buckets": [], "exit_code": None})

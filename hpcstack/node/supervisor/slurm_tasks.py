@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from hpcstack.node import slurm
+from hpcstack.node import sacct, slurm
+from hpcstack.node.budgets import explain_reason
 from hpcstack.node.protocol.jobs import EXIT_CODES, STATE_BY_SLURM, StoredStatus
 from hpcstack.node.spans import covered
 
@@ -85,20 +84,11 @@ class Task(NamedTuple):
     @property
     def span(self) -> tuple[int, int]:
         """When it ran, in seconds since 1970. For one that has ended."""
-        return (to_epoch(self.start), to_epoch(self.end)) if self.started else (0, 0)
+        return (int(self.start or 0), int(self.end or 0)) if self.started else (0, 0)
 
     @property
     def exit_code(self) -> int:
-        """Slurm gives STATUS:SIGNAL, or in older releases the two in one number."""
-        first, colon, second = (self.status or "0").partition(":")
-        status, signal = (int(first), int(second)) if colon else divmod(int(first) & 0xFF7F, 256)
-        return min(255, 128 + signal if signal else status)
-
-
-def to_epoch(text: str) -> int:
-    if text.isdigit() or not text:
-        return int(text or 0)
-    return int(time.mktime(time.strptime(text, "%Y-%m-%dT%H:%M:%S")))
+        return slurm.parse_exit_code(self.status or "0")
 
 
 def _make_task(row: Mapping[str, str]) -> Task:
@@ -119,19 +109,16 @@ def accounted_tasks(number: int | str) -> list[Task]:
     """The ended tasks that the controller may have forgotten. Empty while accounting is off or down."""
     known = {field: column for field, (_, column) in _COLUMNS.items() if column}
     before_24_05 = {field: column for field, column in known.items() if not field.startswith("std")}
-    mark = f"|{os.urandom(12).hex()}|"
     for columns in (known, before_24_05):
-        options = ["--noheader", "--parsable", "--allocations", "--noconvert", f"--delimiter={mark}"]
-        options += [f"--jobs={number}", f"--format={','.join(columns.values())}"]
         with suppress(slurm.SlurmError):
-            printed = slurm.run(
-                "env", "-u", "SLURM_TIME_FORMAT", "sacct", *options, timeout=_ACCOUNTING_SECONDS
+            rows = sacct.table(
+                " ".join(columns.values()), "--allocations", f"--jobs={number}", timeout=_ACCOUNTING_SECONDS
             )
-            rows = (
-                _make_task(dict(zip(columns, row.split(mark)))) for row in printed.split(f"{mark}\n")[:-1]
-            )
-            tasks = (task._replace(state=task.state.partition(" ")[0]) for task in rows)  # CANCELLED by 1000
-            return sorted((task for task in tasks if task.ended), key=lambda task: task.order)
+            tasks = (_make_task({field: row[column] for field, column in columns.items()}) for row in rows)
+            last = {
+                task.id: task._replace(state=task.state.partition(" ")[0]) for task in tasks
+            }  # of its attempts
+            return sorted((task for task in last.values() if task.ended), key=lambda task: task.order)
     return []
 
 
@@ -178,7 +165,9 @@ def summarize(tasks: Sequence[Task]) -> StoredStatus:
     status.update({"threads_per_rank": threads, "ranks": max(nodes, ranks)})
     if live := [task for task in tasks if not task.ended]:
         waiting = not any(task.started for task in tasks)
-        status["state"], status["detail"] = ("pending", live[0].reason) if waiting else ("running", "")
+        status["state"], status["detail"] = (
+            ("pending", explain_reason(live[0].number, live[0].reason)) if waiting else ("running", "")
+        )
         return status
     failed = [task for task in tasks if task.state != "COMPLETED"]
     worst = next(iter(failed), first)

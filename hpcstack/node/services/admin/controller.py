@@ -13,6 +13,7 @@ from hpcstack.node.processes import call
 from hpcstack.node.protocol.admin import QUIESCED, system_name
 
 _CONF = Path("/etc/slurm/slurm.conf")
+_DUMP_SECONDS = 60
 
 
 def is_configured() -> bool:
@@ -25,11 +26,13 @@ def is_off() -> bool:
 
 
 def stop_slurm() -> None:
-    """slurmctld saves its queue as it stops. A full disk must not keep it from stopping."""
+    """It saves its queue as it stops, and the history is dumped. A full disk must not keep it running."""
     with suppress(OSError):
         Path(QUIESCED).touch()
     with suppress(NodeError):
         call("systemctl", "stop", "slurmctld")
+    with suppress(NodeError):
+        call("systemctl", "start", "hpcstack-history", timeout=_DUMP_SECONDS)
     with suppress(OSError):
         _record_system()
     os.sync()

@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hpcstack.node import slurm
+from hpcstack.node.budgets import explain_waiting
+from hpcstack.node.protocol.accounting import BUDGET_REASON
 from hpcstack.node.protocol.admin import WATCHED, HeadStatus, PollAnswer, PollRequest, Queue
 from hpcstack.node.services.admin.controller import is_configured
 
@@ -30,12 +32,15 @@ def read_status() -> HeadStatus:
         "watched_seconds_ago": _watched_seconds_ago(),
         "nodes": [],
         "jobs": [],
+        "budget_waits": {},
         "error": "" if is_configured() else "it has not been set up.",
     }
     if not status["error"]:
         try:
             status["nodes"] = slurm.nodes(timeout=_STATUS_SECONDS)
             status["jobs"] = _users_jobs(_STATUS_SECONDS)
+            if any(job.reason == BUDGET_REASON for job in status["jobs"]):
+                status["budget_waits"] = explain_waiting()
         except slurm.SlurmError as error:
             status["error"] = str(error)
     return status

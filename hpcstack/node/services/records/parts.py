@@ -8,14 +8,14 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from hpcstack.node.lines import append_entry
 from hpcstack.node.protocol.records import JournalEntry
 from hpcstack.node.services.records.entries import read_notes
-from hpcstack.node.services.records.lines import append_entry
-from hpcstack.node.services.records.queue import QueuedJob, list_jobs
+from hpcstack.node.services.records.queue import SlurmJob, list_jobs
 from hpcstack.node.spans import covered
 
 
-def save_part(steps_folder: Path, job: QueuedJob, entry: JournalEntry) -> None:
+def save_part(steps_folder: Path, job: SlurmJob, entry: JournalEntry) -> None:
     """The notes will have changed by the end, so a part says only where they are."""
     part = entry.copy()
     part["said"] = {"UserID": job.uid, "Comment": job.comment}
@@ -30,7 +30,7 @@ def find_finished_parts(steps_folder: Path) -> list[Path]:
     return [steps_folder / name for name in sorted(names)]
 
 
-def _name_parts_file(job: QueuedJob) -> str:
+def _name_parts_file(job: SlurmJob) -> str:
     key = json.dumps([job.uid, job.name, job.comment])
     return f"parts-{hashlib.sha256(key.encode()).hexdigest()}"
 
@@ -47,8 +47,9 @@ def join_parts(saved: Sequence[JournalEntry]) -> JournalEntry:
     whole["seconds"] = round(seconds, 3)
     whole["node_seconds"] = sum(part["seconds"] * part["nodes"] for part in parts)
     whole["said"] = read_notes(first["said"]["UserID"], first["said"]["Comment"])
+    if timed := [part["cpu_seconds"] for part in parts if "cpu_seconds" in part]:
+        whole["cpu_seconds"] = sum(timed)
     if metered := [part for part in parts if "counters" in part]:
-        whole["cpu_seconds"] = sum(part["cpu_seconds"] for part in metered)
         whole["sent_bytes"] = sum(part["sent_bytes"] for part in metered)
         whole["memory_bytes"] = max(part["memory_bytes"] for part in metered)
         whole["most_sent_bytes"] = max(part["most_sent_bytes"] for part in metered)

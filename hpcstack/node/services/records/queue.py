@@ -1,20 +1,28 @@
-"""What Slurm says of a job, as far as its record needs it."""
+"""What Slurm says of a job, as far as its record needs it.
+
+Accounting has each attempt of a job, and what it used. Only the controller has its count of tasks, and it
+also stands in for a database that is down.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from hpcstack.node import slurm
-from hpcstack.node.protocol.records import SpoolName
+from hpcstack.node import sacct, slurm
 
-_COLUMNS = (
-    "JobID State UserID UserName Partition NumNodes NumTasks cpus-per-task SubmitTime StartTime EndTime "
-    "exit_code NodeList OverSubscribe Name Comment"
+_QUEUE_COLUMNS = (
+    "JobID State UserID UserName Partition NumNodes SubmitTime StartTime EndTime exit_code NodeList "
+    "Name Comment Account tres-alloc OverSubscribe NumTasks cpus-per-task"
+)
+_ACCOUNTING_COLUMNS = (
+    "JobIDRaw State UID User Partition NNodes Submit Start End ExitCode NodeList JobName Comment "
+    "Account AllocTRES SubmitLine TotalCPU"
 )
 
 
-class QueuedJob(NamedTuple):
-    """The text of each of _COLUMNS. It is converted later, so that an odd value spoils only one record."""
+class SlurmJob(NamedTuple):
+    """The text of each column. It is converted later, so that an odd value spoils only one record."""
 
     id: str
     state: str
@@ -22,48 +30,46 @@ class QueuedJob(NamedTuple):
     user: str
     partition: str
     node_count: str
-    task_count: str
-    cpus_per_task: str
     submitted: str
     start: str
     end: str
     exit_code: str
     hostlist: str
-    oversubscribe: str
     name: str
     comment: str
     """`hpcstack:FOLDER` for a job of `hpcstack run`."""
+    account: str
+    resources: str
+    shares_cores: bool
+    task_count: str = ""
+    cpus_per_task: str = ""
+    cpu_time: str = ""
 
     @property
-    def shares_cores(self) -> bool:
-        return self.oversubscribe == "YES"
+    def ended(self) -> bool:
+        return self.state in slurm.END_STATES
 
     @property
     def is_from_run(self) -> bool:
         return self.comment.startswith(slurm.COMMENT)
 
 
-def list_jobs(*options: str) -> dict[str, QueuedJob]:
-    rows = slurm.queue_table(_COLUMNS, "--noconvert", *options)
-    return {row["JobID"]: QueuedJob(*(row[name] for name in _COLUMNS.split())) for row in rows}
+def list_jobs(*options: str) -> dict[str, SlurmJob]:
+    jobs = {}
+    for row in slurm.queue_table(_QUEUE_COLUMNS, "--noconvert", *options):
+        *common, shares, tasks, cpus = (row[name] for name in _QUEUE_COLUMNS.split())
+        jobs[row["JobID"]] = SlurmJob._make([*common, shares == "YES", tasks, cpus, ""])
+    return jobs
 
 
-def rewind_to_attempt(job: QueuedJob, attempt: SpoolName) -> QueuedJob:
-    """A job that was put back in the queue has a record for each attempt, since each was paid for."""
-    if job.state in slurm.END_STATES and attempt.start == job.start:
-        return job
-    return job._replace(
-        state=attempt.state if attempt.state in slurm.END_STATES else "CANCELLED",
-        partition=attempt.partition,
-        node_count=attempt.node_count,
-        submitted=attempt.start,
-        start=attempt.start,
-        end=attempt.end,
-        exit_code="",
-    )
-
-
-def parse_exit_code(text: str) -> int:
-    """Slurm gives STATUS:SIGNAL, or in older releases the two in one number."""
-    status, signal = map(int, text.split(":")) if ":" in text else divmod(int(text) & 0xFF7F, 256)
-    return min(255, 128 + signal if signal else status)
+def list_attempts(*options: str) -> Iterator[SlurmJob]:
+    """The options are `sacct`'s."""
+    rows = list(sacct.table(_ACCOUNTING_COLUMNS, *options, timeout=30))
+    # When the kernel ends a rank, Slurm marks only its step.
+    starved = {row["JobIDRaw"].partition(".")[0] for row in rows if row["State"] == "OUT_OF_MEMORY"}
+    for row in rows:
+        if row["JobIDRaw"].isdigit():
+            state = sacct.state_of(row)
+            row["State"] = "OUT_OF_MEMORY" if state == "FAILED" and row["JobIDRaw"] in starved else state
+            *common, line, cpu_time = (row[name] for name in _ACCOUNTING_COLUMNS.split())
+            yield SlurmJob._make([*common, "--oversubscribe" in line.split(), "", "", cpu_time])

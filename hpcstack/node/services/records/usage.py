@@ -19,7 +19,6 @@ def sum_usage(nodes: Sequence[Sequence[StepUsage]]) -> Usage:
     lived = sum(step["lived"] for step in steps)
     sent = [max(s["sent"][1] for s in node) - min(s["sent"][0] for s in node) for node in nodes if node]
     return {
-        "cpu_seconds": round(sum(step["cpu"] for step in steps), 3),
         "memory_bytes": max(map(_find_peak_memory, nodes)),
         "sent_bytes": max(0, sum(sent)),
         "most_sent_bytes": max(0, *sent),

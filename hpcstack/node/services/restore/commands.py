@@ -23,6 +23,7 @@ from pathlib import Path
 from hpcstack.node.errors import NodeError
 from hpcstack.node.processes import call
 from hpcstack.node.protocol import check_version, send
+from hpcstack.node.protocol.accounting import DUMP_NAME
 from hpcstack.node.protocol.restore import (
     LEDGER_FORMAT,
     LEDGER_NAME,
@@ -33,6 +34,7 @@ from hpcstack.node.protocol.restore import (
     Note,
     RestoreRequest,
 )
+from hpcstack.node.services.accounting import history
 from hpcstack.node.services.restore.files import ACLS, FOLDER, descended, names_in, opened, read_small
 from hpcstack.node.services.restore.homes import HomesMerge, home_owners
 from hpcstack.node.services.restore.merge import DRAFTS, Merge
@@ -68,6 +70,7 @@ def restore(request: RestoreRequest) -> None:
         merge.run(source, tuple(request["into"]))
     taken_in = _send_run_records(source) if owners else []
     if not request["side_copy"]:
+        _merge_accounting(source, merge)
         ledger["backups"] += taken_in if merge.counts["failed"] else [*taken_in, request["backup"]]
     draft = private / f".{LEDGER_NAME}"
     draft.write_text(json.dumps({**ledger, "backups": sorted(set(ledger["backups"]))}))
@@ -122,6 +125,24 @@ def _send_run_records(source: int) -> list[str]:
                 for line in os.fdopen(journal, errors="replace", closefd=False):
                     _send(JournalLine(kind="journal", line=line))
     return restored
+
+
+def _merge_accounting(source: int, merge: Merge) -> None:
+    with suppress(FileNotFoundError, NotADirectoryError), descended(source, [".hpcstack"]) as clusters:
+        for cluster in names_in(clusters):
+            with (
+                suppress(FileNotFoundError, NotADirectoryError),
+                descended(clusters, [cluster, "accounting"]) as folder,
+                opened(folder, DUMP_NAME) as dump,
+            ):
+                # On another volume, a user could have put a file of that name.
+                if os.fstat(dump).st_uid == 0:
+                    try:
+                        history.merge(os.fdopen(dump, "rb", closefd=False))
+                    except NodeError as error:
+                        merge.note(
+                            "failed", (".hpcstack", cluster, "accounting", DUMP_NAME), reason=str(error)
+                        )
 
 
 @contextmanager

@@ -55,7 +55,7 @@ def apply_request(request: Request) -> Answer:
             accounts.close_account(changes, account, is_head=head is None)
     if head is None:
         for key in node_keys.glob("*"):
-            if key.stem not in wanted:
+            if key.name.removesuffix(".pub") not in wanted:
                 changes.run("rm", key)
     for name, uid in accepted.items():
         accounts.open_account(changes, name, uid, home_folder / name)

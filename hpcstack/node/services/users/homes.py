@@ -36,7 +36,7 @@ def make_home(changes: Changes, home: Path, uid: int) -> None:
 
 
 def make_node_key(changes: Changes, key: Path, uid: int) -> None:
-    if not (key.exists() and key.with_suffix(".pub").exists() and key.stat().st_uid == uid):
+    if not (key.exists() and Path(f"{key}.pub").exists() and key.stat().st_uid == uid):
         key.parent.mkdir(exist_ok=True)
         key.unlink(missing_ok=True)
         changes.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "hpcstack-nodes", "-f", key)

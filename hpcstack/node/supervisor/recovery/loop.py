@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import shlex
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from hpcstack.node.intervals import next_interval
 from hpcstack.node.processes import call
 from hpcstack.node.protocol.jobs import Plan
 from hpcstack.node.protocol.recovery import EVENTS, FIRST, INTERVAL, Role, Summary
+from hpcstack.node.services.errand import errand_command
 from hpcstack.node.supervisor.folder import TICK, JobFolder, replace_text
 from hpcstack.node.supervisor.hooks import Hook
 from hpcstack.node.supervisor.recovery.act import Executor
@@ -130,8 +130,7 @@ def _remove_copies_in_memory(state: RecoveryState) -> None:
 
     def remove(node: str) -> None:
         with suppress(NodeError):
-            ssh = ("ssh", "-oBatchMode=yes", "-oConnectTimeout=5", node)
-            call(*ssh, "rm", "-rf", shlex.quote(state.memory), timeout=60)
+            call(*errand_command(node, "remove", state.memory), timeout=60)
 
     with ThreadPoolExecutor(32) as pool:
         list(pool.map(remove, used))

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-from hpcstack.node.protocol.records import JournalEntry
 
 
 def read_lines(path: Path) -> list[Any]:
@@ -19,7 +18,7 @@ def read_lines(path: Path) -> list[Any]:
     return values
 
 
-def append_entry(path: Path, entry: JournalEntry) -> None:
+def append_entry(path: Path, entry: Mapping[str, object]) -> None:
     with path.open("a+b") as stream:
         stream.seek(max(0, stream.seek(0, os.SEEK_END) - 1))
         torn = stream.read(1) not in (b"", b"\n")

@@ -1,5 +1,0 @@
----
-argument_specs:
-  main:
-    short_description: Lmod, which gives login shells and jobs the module command
-    options: {}

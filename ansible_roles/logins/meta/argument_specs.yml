@@ -1,0 +1,9 @@
+---
+argument_specs:
+  main:
+    short_description: On a pool node, admit a user only to a job of theirs. On the head, keep room for the controller
+    options:
+      logins_runs_jobs:
+        description: Whether this is a pool node.
+        type: bool
+        required: true
