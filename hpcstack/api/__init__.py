@@ -67,6 +67,9 @@ if TYPE_CHECKING:
     from hpcstack.api.recommending import write_spec as write_spec
     from hpcstack.api.specs import load as load
     from hpcstack.api.specs import validate as validate
+    from hpcstack.api.spending import BudgetUse as BudgetUse
+    from hpcstack.api.spending import Spending as Spending
+    from hpcstack.api.spending import spend as spend
     from hpcstack.api.stopping import StartResult as StartResult
     from hpcstack.api.stopping import StopResult as StopResult
     from hpcstack.api.stopping import start as start
@@ -76,6 +79,7 @@ if TYPE_CHECKING:
     from hpcstack.cluster.status import Status as Status
     from hpcstack.economics.prediction import Prediction as Prediction
     from hpcstack.economics.recommender import Needs as Needs
+    from hpcstack.economics.spending import SpendRow as SpendRow
     from hpcstack.errors import Busy as Busy
     from hpcstack.errors import HpcstackError as HpcstackError
     from hpcstack.errors import Interrupted as Interrupted
@@ -98,6 +102,8 @@ _NAMES = {
     "api.changes": "plan apply ApplyResult",
     "api.planned": "Plan",
     "api.clusters": "status backups leftovers Backups",
+    "api.spending": "spend Spending BudgetUse",
+    "economics.spending": "SpendRow",
     "api.stopping": "stop start StopResult StartResult",
     "api.teardown": "destroy DestroyResult",
     "api.access": "connect",

@@ -32,6 +32,7 @@ COMMANDS = {
         "list_.list_", "Show every cluster and backup that this machine knows, and what they cost."
     ),
     "status": LazyCommand("status.status", "Show the nodes and the queue."),
+    "spend": LazyCommand("spend.spend", "Show who spent what, and what stood idle."),
     "watch": LazyCommand(
         "watch.watch",
         "Grow and shrink pools with the queue, replace lost nodes, and hold the cluster to its budget.",

@@ -1,5 +1,6 @@
 """`hpcstack report`"""
 
+from dataclasses import asdict
 from datetime import date
 from pathlib import Path
 from typing import Annotated
@@ -30,6 +31,7 @@ def report(
         runs = [run for name in dict.fromkeys(app) for run in runs_of(name, runs)]
 
     # It brings statsmodels, which --help and a mistake need not wait for.
+    from hpcstack.api.spending import spend_by_month
     from hpcstack.economics.report import GENERATOR_TAG, render_page, study_apps, summarize
 
     if out.exists():
@@ -38,9 +40,13 @@ def report(
                 raise HpcstackError(
                     f"{out} is not a report, and was left as it is.", "Name another file with --out."
                 )
-    studied = study_apps(runs)
-    write_atomically(out, render_page(runs, studied, date.today()))
+    studied, months = study_apps(runs), {} if app or runs_file else spend_by_month(file, local, print_event)
+    write_atomically(out, render_page(runs, studied, date.today(), months))
     if as_json:
-        print_json({"file": str(out)} | summarize(runs, studied))
+        by_month = {
+            by: {month: list(map(asdict, rows)) for month, rows in each.items()}
+            for by, each in months.items()
+        }
+        print_json({"file": str(out)} | summarize(runs, studied) | {"spend_by_month": by_month})
     else:
         typer.echo(f"Wrote {out}, from {counted(len(runs), 'run')}.")

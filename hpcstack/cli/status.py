@@ -61,6 +61,8 @@ def status(file: SpecFile = DEFAULT_SPEC, local: Local = False, as_json: Json = 
         jobs.add_row(job.id, job.user, job.pool, job.state, str(job.nodes), job.elapsed, job.name)
     out.print()
     out.print(now.problem or (jobs if now.jobs else "The queue is empty."))
+    for job_id, why in now.budget_waits.items():
+        out.print(f"Job {job_id} waits. {why}.", style="yellow")
     if now.since and (now.hourly_usd != 0 or now.spent_usd != 0):
         spent, hourly = dollars(now.spent_usd, 2), dollars(now.hourly_usd, 4)
         out.print(f"Spend since {now.since}, by the catalog's prices: {spent}. Now {hourly} an hour.")

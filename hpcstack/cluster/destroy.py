@@ -14,6 +14,7 @@ from hpcstack.cluster.changes import read_changes, show_event
 from hpcstack.cluster.failures import explain_failures
 from hpcstack.cluster.plan import Plan, planning, price_now, storage_only
 from hpcstack.cluster.plan_checks import require_account
+from hpcstack.cluster.spend import spend_variable
 from hpcstack.cluster.state import PROVIDER_MODULE, SPEND, State
 from hpcstack.cluster.workspace import Workspace
 from hpcstack.economics.pricing import Estimate
@@ -52,7 +53,7 @@ def make_destroy_plan(
     files = under("terraform", terraform_files(cluster, record.text(), record.fleet))
     variables = {
         "ssh_public_keys": state.outputs.get("cluster_keys", []),
-        "spend": {"earlier": state.prices, "hourly_usd": price.hourly_usd},
+        "spend": spend_variable(state.prices, price),
         "stopped": state.stop_phase == "stopped",
     }
     needed = locked_providers(spec, workspace.lock)

@@ -11,7 +11,7 @@ from hpcstack.cluster.access import ssh_for
 from hpcstack.cluster.changes import label, show_event
 from hpcstack.cluster.leases import Lease, leased, renewal_seconds
 from hpcstack.cluster.plan import Plan
-from hpcstack.cluster.spend import condensed
+from hpcstack.cluster.spend import spend_variable
 from hpcstack.cluster.state import LEARNT, PROVIDER_MODULE, RECORD, SPEND, State, format_time, learnt_text
 from hpcstack.economics.pricing import price_layout
 from hpcstack.errors import HpcstackError
@@ -135,10 +135,7 @@ def _apply_without(plan: Plan, state: State, nodes: Collection[str]) -> None:
     variables = {
         "nodes": module_variables(cluster, fleet)["nodes"],
         "record": record.model_copy(update={"fleet": fleet}).text(),
-        "spend": {
-            "earlier": condensed(state.prices),
-            "hourly_usd": price_layout(spec, cluster.layout, fleet).hourly_usd,
-        },
+        "spend": spend_variable(state.prices, price_layout(spec, cluster.layout, fleet)),
     }
     terraform = replace(plan.terraform, variables={**plan.terraform.variables, **variables})
     parts = _resources_of(state, going)

@@ -26,7 +26,7 @@ from hpcstack.cluster.plan_checks import (
 )
 from hpcstack.cluster.plan_notes import plan_notes
 from hpcstack.cluster.saved_plan import SavedPlan
-from hpcstack.cluster.spend import condensed
+from hpcstack.cluster.spend import spend_variable
 from hpcstack.cluster.state import LEARNT, PROVIDER_MODULE, RECORD, SPEND, State, learnt_text
 from hpcstack.cluster.state_migration import follow_state
 from hpcstack.cluster.strays import plan_with_strays
@@ -204,7 +204,7 @@ def make_plan(
         saved.require_fresh(record.text(), state.stamp, written)
     variables: dict[str, Any] = {
         "ssh_public_keys": cluster_keys(followed, state, spec),
-        "spend": {"earlier": condensed(state.prices), "hourly_usd": price.hourly_usd},
+        "spend": spend_variable(state.prices, price),
         "timer_file": TIMER_FILE,
         "stopped": stays_stopped,
     }

@@ -1,26 +1,64 @@
-"""What a cluster has cost, from the prices that its state lists."""
+"""What a cluster has cost, from the prices that its state lists.
+
+Each price has `since`, `hourly_usd` and, unless 0.1.0 wrote it, the `parts` that add up to that.
+"""
 
 from datetime import datetime
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
+from hpcstack.economics.pricing import Estimate
+
 _PRICES_KEPT = 200
+UNITEMISED = "unitemised"
+Prices = list[dict[str, Any]]
 
 
-def spent(prices: list[dict[str, Any]], now: datetime) -> float | None:
-    """Each applied price times the hours that it held. None if any of them was unknown."""
-    if not prices or any(price["hourly_usd"] is None for price in prices):
-        return None
-    times = [*(datetime.fromisoformat(price["since"]) for price in prices), now]
-    hours = [max((end - start).total_seconds(), 0) / 3600 for start, end in pairwise(times)]
-    return round(float(sum(price["hourly_usd"] * h for price, h in zip(prices, hours, strict=True))), 4)
+def spend_variable(earlier: Prices, price: Estimate) -> dict[str, Any]:
+    """The root module's `spend`."""
+    parts: dict[str, float] = {}
+    for item in price.items:
+        parts[item.part] = round(parts.get(item.part, 0) + (item.hourly_usd or 0), 6)
+    return {"earlier": condensed(earlier), "hourly_usd": price.hourly_usd, "parts": parts}
 
 
-def condensed(prices: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """An elastic pool changes the price many times a day, so the older ones become one mean price."""
-    if len(prices) <= _PRICES_KEPT:
-        return prices
-    old, kept = prices[: -_PRICES_KEPT // 2], prices[-_PRICES_KEPT // 2 :]
-    start, end = (datetime.fromisoformat(price["since"]) for price in (old[0], kept[0]))
-    total, hours = spent(old, end), (end - start).total_seconds() / 3600
-    return [{"since": old[0]["since"], "hourly_usd": total and total / hours}, *kept]
+def spent_by_part(prices: Prices, start: datetime | None, end: datetime) -> dict[str, float] | None:
+    """Each price times the hours that it held between the two. None if any of those was unknown."""
+    parts: dict[str, float] = {}
+    times = [*(datetime.fromisoformat(price["since"]) for price in prices), end]
+    for price, (first, last) in zip(prices, pairwise(times), strict=True):
+        seconds = (min(last, end) - max(first, start or first)).total_seconds()
+        if price["hourly_usd"] is None and (seconds > 0 or not start):
+            return None
+        for name, usd in (price.get("parts") or {UNITEMISED: price["hourly_usd"] or 0}).items():
+            parts[name] = parts.get(name, 0) + usd * max(seconds, 0) / 3600
+    return parts
+
+
+def spent(prices: Prices, now: datetime) -> float | None:
+    parts = spent_by_part(prices, None, now) if prices else None
+    return None if parts is None else round(float(sum(parts.values())), 4)
+
+
+def condensed(prices: Prices) -> Prices:
+    """An elastic pool changes the price many times a day, so older ones become a day's or a month's mean."""
+    for digits in (len("2027-01-01"), len("2027-01")):
+        if len(prices) <= _PRICES_KEPT:
+            break
+        old, kept = prices[: -_PRICES_KEPT // 2], prices[-_PRICES_KEPT // 2 :]
+        groups = _group_by_date(old, digits)
+        prices = [_average(group, after[0]) for group, after in pairwise([*groups, kept])] + kept
+    return prices
+
+
+def _group_by_date(prices: Prices, digits: int) -> list[Prices]:
+    return [list(group) for _, group in groupby(prices, lambda price: price["since"][:digits])]
+
+
+def _average(prices: Prices, following: dict[str, Any]) -> dict[str, Any]:
+    start, end = (datetime.fromisoformat(price["since"]) for price in (prices[0], following))
+    parts, hours = spent_by_part(prices, None, end), (end - start).total_seconds() / 3600
+    if parts is None or not hours:
+        return {"since": prices[0]["since"], "hourly_usd": None if parts is None else 0}
+    parts = {name: usd / hours for name, usd in parts.items()}
+    return {"since": prices[0]["since"], "hourly_usd": sum(parts.values()), "parts": parts}

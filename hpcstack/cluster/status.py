@@ -54,6 +54,8 @@ class Status:
     provider: str | None = None
     nodes: list[NodeStatus] = field(default_factory=list)
     jobs: list[QueuedJob] = field(default_factory=list)
+    budget_waits: dict[str, str] = field(default_factory=dict)
+    """By job id, why it waits for its project's budget."""
     problem: str | None = None
     since: str | None = None
     hourly_usd: float | None = None
@@ -101,6 +103,7 @@ def status(workspace: Workspace) -> Status:
         provider=spec.provider.name,
         nodes=_list_nodes(spec, state, conditions),
         jobs=read_jobs(answer["jobs"]) if answer else [],
+        budget_waits=answer["budget_waits"] if answer else {},
         problem=problem,
         since=state.prices[0]["since"] if state.prices else None,
         hourly_usd=state.prices[-1]["hourly_usd"] if state.prices else None,

@@ -20,7 +20,7 @@ from hpcstack.cluster.leases import leased
 from hpcstack.cluster.plan import Plan, planning, price_now
 from hpcstack.cluster.plan_checks import require_account
 from hpcstack.cluster.power import power_off
-from hpcstack.cluster.spend import condensed
+from hpcstack.cluster.spend import spend_variable
 from hpcstack.cluster.state import LEARNT, PROVIDER_MODULE, RECORD, SPEND, State, StopPhase, learnt_text
 from hpcstack.cluster.survey import cancel_jobs, survey
 from hpcstack.cluster.workspace import Workspace
@@ -172,7 +172,7 @@ def _plan_fleet(
     files = under("terraform", terraform_files(cluster, record.text(), record.fleet))
     variables = {
         "ssh_public_keys": state.outputs.get("cluster_keys", []),
-        "spend": {"earlier": condensed(state.prices), "hourly_usd": price.hourly_usd},
+        "spend": spend_variable(state.prices, price),
         "stopped": True,
     }
     needed = locked_providers(record.spec, workspace.lock)

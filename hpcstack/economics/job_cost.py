@@ -13,7 +13,7 @@ from hpcstack.economics.spot.interval import CENTURY, FROM_NOTHING, Restarts
 from hpcstack.economics.spot.reclaims import ASSUMED, Reclaims, usual_reclaims
 from hpcstack.economics.spot.risk import MOST_MISSES, JobTime
 from hpcstack.providers import get_provider
-from hpcstack.spec.models import HEAD, Spec
+from hpcstack.spec.models import Spec
 
 # An assumption: booting, configuring and removing a cluster have not been timed on a cloud.
 STARTUP_SECONDS = 600
@@ -112,7 +112,7 @@ class ClusterPrices:
             "data": self.data_usd
         }
         for item, hourly in zip(self.items, self._rates("hourly_usd"), strict=True):
-            parts[_cost_part(item)] += float(hourly) * seconds / 3600
+            parts[item.part] += float(hourly) * seconds / 3600
         parts["rounding"] = float(self.bill(seconds + idle["interruptions"])) - sum(parts.values())
         return {name: round(usd, 6) + 0.0 for name, usd in parts.items()}
 
@@ -141,12 +141,6 @@ class ClusterPrices:
         return np.asarray(np.multiply([getattr(item, name) for item in self.items], self.markups))
 
 
-def _cost_part(item: Item) -> str:
-    if item.kind in ("node", "disk"):
-        return "head" if item.name == HEAD else "nodes"
-    return "storage" if item.kind in ("storage", "backup") else "network"
-
-
 def price_cluster(spec: Spec, terms: CostAssumptions | None = None) -> ClusterPrices | None:
     """The prices of every machine in the spec. None if one is unknown; empty where machines are free."""
     terms = terms or CostAssumptions()
@@ -156,8 +150,7 @@ def price_cluster(spec: Spec, terms: CostAssumptions | None = None) -> ClusterPr
     if priced.hourly_usd is None:
         return None
     markets = [
-        spec.pools[i.name].market if (i.kind, _cost_part(i)) == ("node", "nodes") else ""
-        for i in priced.items
+        spec.pools[i.name].market if (i.kind, i.part) == ("node", "nodes") else "" for i in priced.items
     ]
     notes = [
         f"The price of {i.what} is an estimate: {i.estimate}."

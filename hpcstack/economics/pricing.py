@@ -57,6 +57,13 @@ class Item:
     """What that rests on, where it is not the price shown."""
 
     @property
+    def part(self) -> str:
+        """head, nodes, storage or network."""
+        if self.kind in ("node", "disk"):
+            return HEAD if self.name == HEAD else "nodes"
+        return "storage" if self.kind in ("storage", "backup") else "network"
+
+    @property
     def counted_hourly_usd(self) -> float:
         """The item's share of `budget.max_hourly`."""
         return (self.budget_hourly_usd if self.kind == "node" else self.hourly_usd) or 0.0
@@ -116,7 +123,7 @@ def estimate(spec: Spec, lock: Lock | None = None, fleet: Fleet | None = None) -
 def price_layout(spec: Spec, layout: Layout, fleet: Fleet | None = None) -> Estimate:
     """The price with the fleet's nodes running, by default each pool's `count`."""
     if not get_provider(spec.provider.name).capabilities.billed:
-        return Estimate()
+        return _price_own_machines(spec, fleet or Fleet())
     now: Counts = [(HEAD, spec.head, 1)]
     most = list(now)
     for name, pool in spec.pools.items():
@@ -142,6 +149,22 @@ def price_layout(spec: Spec, layout: Layout, fleet: Fleet | None = None) -> Esti
     )
 
 
+def _price_own_machines(spec: Spec, fleet: Fleet) -> Estimate:
+    """Nobody bills for them, but a pool may have a `price`."""
+    items = []
+    for name, pool in spec.pools.items():
+        if usd := pool.price:
+            count, month = len(fleet.nodes(spec, name)), usd * HOURS_PER_MONTH
+            items.append(
+                replace(
+                    Item("node", name, "at the pool's price", count, usd * count, month * count),
+                    node_hourly_usd=usd,
+                    node_monthly_usd=month,
+                )
+            )
+    return Estimate(tuple(items))
+
+
 def price_stopped(spec: Spec, layout: Layout, fleet: Fleet) -> Estimate:
     """What goes on billing after `stop`, which has kept the fleet's nodes."""
     stored = [i for i in price_layout(spec, layout, fleet).items if i.kind in ("disk", "storage", "backup")]
@@ -161,7 +184,7 @@ def _hourly_or_infinite(spec: Spec, machine: Machine) -> float:
 def node_hourly(spec: Spec, pool: str) -> float | None:
     """What one machine of a pool (or `head`) costs, without its disk. None if its region has no price."""
     if not get_provider(spec.provider.name).capabilities.billed:
-        return 0.0
+        return 0.0 if pool == HEAD else spec.pools[pool].price or 0.0
     found = _quote(spec, spec.head if pool == HEAD else spec.pools[pool])
     return found.hourly_usd if found and not found.guessed else None
 

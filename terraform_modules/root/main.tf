@@ -46,11 +46,11 @@ resource "terraform_data" "learnt" {
 
 # Every price that the cluster has had, from which `hpcstack status` works out the spend so far.
 resource "terraform_data" "spend" {
-  triggers_replace = [var.spend.hourly_usd]
+  triggers_replace = [var.spend.hourly_usd, var.spend.parts]
 
   input = jsonencode({
     format = 1
-    prices = concat(var.spend.earlier, [{ since = timestamp(), hourly_usd = var.spend.hourly_usd }])
+    prices = concat(var.spend.earlier, [{ since = timestamp(), hourly_usd = var.spend.hourly_usd, parts = var.spend.parts }])
   })
 
   lifecycle {

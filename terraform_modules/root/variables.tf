@@ -73,7 +73,8 @@ variable "spend" {
   description = "The price from now on, and those before it. Only hpcstack sets it."
   type = object({
     hourly_usd = optional(number)
-    earlier    = optional(list(object({ since = string, hourly_usd = number })), [])
+    parts      = optional(map(number))
+    earlier    = optional(list(object({ since = string, hourly_usd = number, parts = optional(map(number)) })), [])
   })
   default = {}
 }

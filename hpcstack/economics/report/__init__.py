@@ -11,7 +11,7 @@ import jinja2
 from hpcstack import __version__
 from hpcstack.economics.figures import compact, duration, money
 from hpcstack.economics.report import charts
-from hpcstack.economics.report.spend import Spend, spend_by
+from hpcstack.economics.report.spend import Months, Spend, spend_by, tabulate_months
 from hpcstack.economics.report.study import Study, study_app
 from hpcstack.runs.run import Run
 
@@ -36,6 +36,7 @@ def summarize(runs: Sequence[Run], studied: Sequence[Study]) -> dict[str, Any]:
     return {
         "spend_by_job": list(map(asdict, spend_by(runs, "app"))),
         "spend_by_user": list(map(asdict, spend_by(runs, "user"))),
+        "spend_by_project": list(map(asdict, spend_by(runs, "project"))),
         "held_out": {
             one.app: one.held_out and {name: getattr(one.held_out, name) for name in figures}
             for one in studied
@@ -44,7 +45,9 @@ def summarize(runs: Sequence[Run], studied: Sequence[Study]) -> dict[str, Any]:
     }
 
 
-def render_page(runs: Sequence[Run], studied: Sequence[Study], today: date) -> str:
+def render_page(
+    runs: Sequence[Run], studied: Sequence[Study], today: date, months: Months | None = None
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -63,6 +66,8 @@ def render_page(runs: Sequence[Run], studied: Sequence[Study], today: date) -> s
         total=Spend.of(None, runs),
         by_job=spend_by(runs, "app"),
         by_user=spend_by(runs, "user"),
+        by_project=spend_by(runs, "project") if any(run.project for run in runs) else [],
+        by_month={by: tabulate_months(rows) for by, rows in (months or {}).items()},
         days=sorted({run.when.date() for run in runs if run.when}),
         studies=studied,
         charts=charts,

@@ -1,13 +1,18 @@
 """What runs cost. One without a price is counted as such, and never as free."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from hpcstack.catalog.imported import Offer
 from hpcstack.catalog.quotes import quote
 from hpcstack.economics.job_cluster import default_cluster
+from hpcstack.economics.spending import Grouping, SpendRow, add_costs
 from hpcstack.runs.run import Run
+
+Months = Mapping[Grouping, Mapping[str, Sequence[SpendRow]]]
+"""A running cluster's whole spend: by user and by project, each month's rows."""
+MONTHS_SHOWN = 12
 
 
 def catalog_hourly_prices(runs: Sequence[Run]) -> list[float | None]:
@@ -41,9 +46,9 @@ class Spend:
             if run.cost_usd is not None:
                 priced.append((run, run.cost_usd))
             elif run.hourly_usd is not None:
-                priced.append((run, run.hourly_usd * run.seconds / 3600))
+                priced.append((run, run.hourly_usd * (run.node_share or 1) * run.seconds / 3600))
             elif listed:
-                priced.append((run, listed * run.seconds / 3600))
+                priced.append((run, listed * (run.node_share or 1) * run.seconds / 3600))
                 estimated += priced[-1][1]
         return cls(
             name,
@@ -57,10 +62,26 @@ class Spend:
         )
 
 
-def spend_by(runs: Sequence[Run], field: Literal["app", "user"]) -> list[Spend]:
-    """The spend of each app or user, the highest first."""
+def spend_by(runs: Sequence[Run], field: Literal["app", "user", "project"]) -> list[Spend]:
+    """The spend of each app, user or project, the highest first."""
     groups: dict[str | None, list[Run]] = {}
     for run in runs:
         groups.setdefault(getattr(run, field), []).append(run)
     spends = (Spend.of(name, some) for name, some in groups.items())
     return sorted(spends, key=lambda spend: (-(spend.usd or 0), -spend.node_hours, spend.name or ""))
+
+
+def tabulate_months(
+    months: Mapping[str, Sequence[SpendRow]],
+) -> tuple[list[str], dict[str, list[float | None]]]:
+    """The latest months, and by row its cost in each. The cluster's own rows and the total come last."""
+    shown = list(months)[-MONTHS_SHOWN:]
+    rows = sorted(
+        ((place, row) for place, month in enumerate(shown) for row in months[month]),
+        key=lambda each: each[1].kind == "cluster",
+    )
+    table: dict[str, list[float | None]] = {}
+    for place, row in rows:
+        name = f"({row.name})" if row.kind == "cluster" else row.name
+        table.setdefault(name, [0.0] * len(shown))[place] = row.cost_usd
+    return shown, table | {"Total": [add_costs(row.cost_usd for row in months[month]) for month in shown]}
