@@ -18,6 +18,9 @@ from tests.support.fabrics.vendors import EFA_VERSION, Signer, publish_efa, publ
 from tests.support.qemu.image import SYSTEM, build_image
 from tests.support.qemu.machines import CIDR, NAMES, Machine, boot
 
+# What each library needs on soft-RoCE alone. docs/internals/development.md says why.
+SOFT_ROCE = "FI_UNIVERSE_SIZE=8 UCX_UD_VERBS_ETH_DGID_CHECK=n"
+
 
 @dataclass
 class Ansible:
@@ -92,7 +95,9 @@ def vendors(machines, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def ansible(machines, vendors, tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("project")).write(f"{LOCAL_SPEC}os: {SYSTEM}\n")
+    project = Project(tmp_path_factory.mktemp("project"))
+    users = [{"name": "ada.lee", "ssh_keys": [(build_image() / "key.pub").read_text()]}]
+    project.write(f"{LOCAL_SPEC}os: {SYSTEM}\nusers: {json.dumps(users)}\n")
     project.run("render", "--out", "out")
     folder = project.folder / "out/ansible"
     head = machines["head"]
@@ -113,9 +118,23 @@ def ansible(machines, vendors, tmp_path_factory):
     pool = json.loads((folder / "group_vars/all/spec.json").read_text())["hpcstack_pools"]["compute"]
     capabilities = {
         "hpcstack_containers": False,
-        "hpcstack_pools": {"compute": pool | {"fabric": "rdma", "gpus": 2, "smt": False}},
+        "hpcstack_pools": {"compute": pool | {"fabric": "rdma", "gpus": 2, "gpu_type": "h100", "smt": False}},
         "hpcstack_fabrics": ["rdma"],
         "packages_pinned": [],  # there is no repository to ask for the newest
     }
     (folder / "machines.json").write_text(json.dumps(capabilities | vendors))
     return Ansible(folder)
+
+
+@pytest.fixture(scope="session")
+def site(ansible, machines):
+    """The head and both nodes, after the whole of site.yml."""
+    ansible.playbook("site.yml", "--skip-tags=health")
+    for machine in machines.values():
+        machine.run(f"echo export {SOFT_ROCE} > /etc/profile.d/soft-roce.sh")
+        # Emulated, a user's systemd starts so slowly that the health check's logins can time out.
+        machine.run("loginctl enable-linger admin hpc")
+        # This unit has a limit of its own, which the kernel's command line does not raise.
+        drop_in = "/etc/systemd/system/systemd-modules-load.service.d/emulated.conf"
+        machine.run(f"printf '[Service]\\nTimeoutSec=600\\n' | install -D -m 644 /dev/stdin {drop_in}")
+    return tuple(machines.values())

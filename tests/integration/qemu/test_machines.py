@@ -11,22 +11,6 @@ pytestmark = pytest.mark.slow
 
 PACKETS = "cat /sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_pkts"
 MPI_SETTINGS = "/etc/openmpi/openmpi-mca-params.conf"
-# What each library needs on soft-RoCE alone. docs/internals/development.md says why.
-SOFT_ROCE = "FI_UNIVERSE_SIZE=8 UCX_UD_VERBS_ETH_DGID_CHECK=n"
-
-
-@pytest.fixture(scope="module")
-def site(ansible, machines):
-    """The head and both nodes, after the whole of site.yml."""
-    ansible.playbook("site.yml", "--skip-tags=health")
-    for machine in machines.values():
-        machine.run(f"echo export {SOFT_ROCE} > /etc/profile.d/soft-roce.sh")
-        # Emulated, a user's systemd starts so slowly that the health check's logins can time out.
-        machine.run("loginctl enable-linger admin hpc")
-        # This unit has a limit of its own, which the kernel's command line does not raise.
-        drop_in = "/etc/systemd/system/systemd-modules-load.service.d/emulated.conf"
-        machine.run(f"printf '[Service]\\nTimeoutSec=600\\n' | install -D -m 644 /dev/stdin {drop_in}")
-    return tuple(machines.values())
 
 
 def health(head):

@@ -2,6 +2,7 @@
 
 import subprocess
 import time
+from pathlib import Path
 
 import yaml
 
@@ -26,7 +27,7 @@ class Lab(Project):
         return path
 
     def user(self, name, *keys, **more):
-        public = [self.key(key).with_suffix(".pub").read_text().strip() for key in keys or [name]]
+        public = [Path(f"{self.key(key)}.pub").read_text().strip() for key in keys or [name]]
         return {"name": name, "ssh_keys": public, **more}
 
     def everyone(self):

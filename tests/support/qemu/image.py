@@ -15,7 +15,8 @@ PACKAGES = """
 linux-image-amd64 linux-headers-amd64 systemd systemd-sysv libpam-systemd dbus udev kmod iproute2 procps
 openssh-server python3 python3-apt sudo ca-certificates gpg gpgv rsync
 e2fsprogs nfs-common nfs-kernel-server nftables
-build-essential gfortran openmpi-bin libopenmpi-dev munge slurmd slurmctld slurm-client
+build-essential gfortran openmpi-bin libopenmpi-dev munge slurmd slurmctld slurm-client libpam-slurm-adopt
+slurmdbd mariadb-server-core mariadb-client nano git tmux less man-db vim-tiny curl manpages lmod python3-venv
 rdma-core ibverbs-providers ibverbs-utils rdmacm-utils libfabric-bin ucx-utils
 """.split()  # noqa: SIM905
 
@@ -49,7 +50,7 @@ ExecStart=rdma link add rxe0 type rxe netdev cluster0
 WantedBy=multi-user.target
 END
 systemctl enable systemd-networkd soft-roce
-systemctl disable munge slurmd slurmctld nfs-server
+systemctl disable munge slurmd slurmctld slurmdbd nfs-server
 systemctl mask apt-daily.timer apt-daily-upgrade.timer e2scrub_reap.service
 update-initramfs -u
 """

@@ -69,6 +69,7 @@ def qemu_command(machine, image, ssh_port, wires):
     options = [
         ("-accel", "tcg"),
         ("-cpu", "Nehalem"),
+        ("-smp", "2" if machine.name == "compute-1" else "1"),
         ("-m", "2G"),
         ("-display", "none"),
         ("-serial", f"file:{machine.name}.log"),

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcstack.files import asset
+from hpcstack.spec.slurm_settings import check_settings, spell_settings
 from scripts.lint_infrastructure import fetch_shellcheck
 
 pytestmark = pytest.mark.filterwarnings("ignore:AnsibleCollectionFinder")
@@ -26,29 +27,38 @@ def lines(role, template, **variables):
     for path in (*folder.glob("defaults/main.yml"), *folder.glob("vars/main.yml")):
         own |= loader.load_from_file(str(path), trusted_as_template=True)
     text = trust_as_template((folder / "templates" / template).read_text())
-    filled = Templar(loader, own | variables).template(text, escape_backslashes=False)
+    templar = Templar(loader).copy_with_new_env(
+        searchpath=[folder / "templates"], available_variables=own | variables
+    )
+    filled = templar.template(text, escape_backslashes=False)
     return [line for line in filled.splitlines() if line and not line.startswith("#")]
 
 
 def reported(sockets=1, cores=2, threads=1, memory=4000):
     names = ("Boards", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore", "RealMemory")
-    return dict(zip(names, map(str, (1, sockets, cores, threads, memory)), strict=True))
+    found = dict(zip(names, map(str, (1, sockets, cores, threads, memory)), strict=True))
+    return found | {"CgroupVersion": "2", "RootDisk": "50000"}
 
 
-def slurm_conf(hardware, pools):
-    """Each NodeName and PartitionName line, by its name."""
+def slurm_lines(hardware, pools, version="24.11.5", **variables):
     nodes = {name: {"pool": name.partition("-")[0], "address": "10.0.0.1"} for name in ["head", *hardware]}
-    conf = lines(
+    return lines(
         "slurm",
         "slurm.conf.j2",
         slurm_nodes=nodes,
         slurm_hardware=hardware,
         slurm_pools={name: {"smt": False, "gpus": 0} | pool for name, pool in pools.items()},
-        slurm_found={"Version": "24.11.5"},
+        slurm_found={"Version": version},
         slurm_state="/shared/state",
+        **variables,
     )
+
+
+def slurm_conf(hardware, pools, **variables):
+    """Each NodeName and PartitionName line, by its name."""
+    conf = slurm_lines(hardware, pools, **variables)
     named = [line for line in conf if line.startswith(("NodeName", "PartitionName"))]
-    rows = [dict(word.split("=") for word in line.split()) for line in named]
+    rows = [dict(word.split("=", 1) for word in line.split()) for line in named]
     return {row.get("NodeName") or row["PartitionName"]: row for row in rows}
 
 
@@ -90,11 +100,74 @@ def test_each_pool_is_a_partition_and_the_head_is_in_none():
     assert conf["gpu-1"]["Gres"] == "gpu:4"
 
 
+def test_a_whole_node_is_billed_at_its_price_and_a_mixed_partition_at_the_dearest():
+    conf = slurm_conf(
+        {"cpu-1": reported(cores=4), "gpu-1": reported(cores=8, memory=64000)},
+        {"cpu": {"max_time": 90}, "gpu": {"gpus": 4, "gpu_type": "h100", "max_time": 7200}},
+        slurm_prices={"cpu": 0.2, "gpu": 32},
+        slurm_partitions={"debug": {"pools": ["cpu", "gpu"], "max_time": 1800}},
+    )
+    weights = dict(part.split("=") for part in conf["gpu"]["TRESBillingWeights"].split(","))
+    whole = {"CPU": 8, "Mem": int(conf["gpu-1"]["RealMemory"]), "GRES/gpu": 4}
+    assert [float(weights[name]) * count for name, count in whole.items()] == pytest.approx([32e6] * 3)
+    assert conf["cpu"]["TRESBillingWeights"].startswith("CPU=50000.0000,")
+    assert conf["debug"]["TRESBillingWeights"] == conf["gpu"]["TRESBillingWeights"]
+    assert [conf[name]["MaxTime"] for name in ("cpu", "gpu", "debug", "all_pools")] == ["2", "120", "30", "2"]
+    assert (conf["gpu-1"]["Gres"], conf["gpu-1"]["TmpDisk"]) == ("gpu:h100:4", "40000")
+
+
+@pytest.mark.parametrize("version", ["21.08.5", "22.05.8", "24.11.5"])
+def test_each_line_of_slurm_conf_is_either_refused_in_a_spec_or_takes_the_specs_value(version):
+    pools = {"a": {"gpus": 1, "idle_timeout": 60}}
+    more = {"slurm_projects": {"p": {}}, "slurm_hooks": ["prolog", "epilog"]}
+    names = {line.partition("=")[0] for line in slurm_lines({"a-1": reported()}, pools, version, **more)}
+    problems = list(check_settings(dict.fromkeys(names, "1")))
+    assert {problem.rule for problem in problems} == {"setting-owned"}
+    free = dict.fromkeys(names - {problem.path[-1] for problem in problems} | {"KillWait"}, "mine")
+    conf = slurm_lines({"a-1": reported()}, pools, version, slurm_settings=spell_settings(free), **more)
+    for name in free:
+        (line,) = [line for line in conf if line.startswith(f"{name}=")]
+        assert line.partition("=")[2].split(",")[0] == "mine"
+
+
 @pytest.mark.parametrize(
-    ("version", "plugin"), [("slurm-wlm 24.11.5", "disabled"), ("slurm 22.05.9", "cgroup/v1")]
+    ("version", "cgroups", "container", "tracking"),
+    [
+        ("24.11.5", "2", False, "cgroup"),
+        ("21.08.5", "1", False, "cgroup"),
+        ("21.08.5", "2", False, "linuxproc"),
+        ("24.11.5", "hybrid", False, "linuxproc"),
+        ("24.11.5", "2", True, "linuxproc"),
+    ],
 )
-def test_the_cgroup_plugin_is_one_that_the_version_has(version, plugin):
-    assert lines("slurm", "cgroup.conf.j2", slurm_version={"stdout": version}) == [f"CgroupPlugin={plugin}"]
+def test_slurm_uses_cgroups_wherever_its_release_can(version, cgroups, container, tracking):
+    hardware = {"a-1": reported(), "a-2": reported() | {"CgroupVersion": cgroups}}
+    if cgroups == "1":
+        hardware["a-1"] = hardware["a-2"]
+    conf = slurm_lines(hardware, {"a": {}}, version, slurm_container=container)
+    assert f"ProctrackType=proctrack/{tracking}" in conf
+
+
+@pytest.mark.parametrize(
+    ("uses", "controllers", "scratch", "plugin"),
+    [
+        (True, "cpuset,memory", [], None),
+        (True, "cpuset", [], ""),
+        (True, "cpuset,memory", ["memory"], " private"),
+        (False, "cpuset,memory", [], " track"),
+    ],
+)
+def test_memory_is_held_by_the_kernel_or_else_by_the_plugin(uses, controllers, scratch, plugin):
+    node = {
+        "slurm_is_controller": False,
+        "slurm_uses_cgroups": uses,
+        "slurm_own_pool": {"scratch": scratch},
+        "slurm_found": {"Version": "24.11.5", "CgroupVersion": "2", "CgroupControllers": controllers},
+        "records_folder": "/records",
+    }
+    assert ("ConstrainRAMSpace=yes" in lines("slurm", "cgroup.conf.j2", **node)) == (plugin is None)
+    own = [line.partition("containment.so")[2] for line in lines("slurm", "plugstack.conf.j2", **node)[1:]]
+    assert own == ([] if plugin is None else [plugin])
 
 
 @pytest.mark.parametrize(("gpus", "files"), [(1, "/dev/nvidia0"), (8, "/dev/nvidia[0-7]")])

@@ -40,7 +40,7 @@ LOCK = Lock(cluster_id="0123456789ab")
 def fields(model, prefix=""):
     """The path of every value, and of everything that can be added or removed as a whole."""
     for name, field in model.model_fields.items():
-        path, kind = prefix + name, field.annotation
+        path, kind = prefix + (field.alias or name), field.annotation
         if not (inner := next(models_in(kind), None)):
             yield path
             continue

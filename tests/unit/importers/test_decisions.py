@@ -32,7 +32,7 @@ def keys_of(kind, path):
         return {
             key
             for name, field in kind.model_fields.items()
-            for key in keys_of(field.annotation, (*path, name))
+            for key in keys_of(field.annotation, (*path, field.alias or name))
         }
     if get_origin(kind) in (list, dict):
         inner = keys_of(get_args(kind)[-1], (*path, "*"))

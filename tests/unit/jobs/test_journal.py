@@ -6,10 +6,10 @@ import pytest
 
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.sync import describe_pools, parse_entry, sync
+from hpcstack.node.lines import append_entry
 from hpcstack.node.protocol import records
-from hpcstack.node.services.records.lines import append_entry
-from hpcstack.node.services.records.queue import parse_exit_code
 from hpcstack.node.services.records.usage import sum_usage
+from hpcstack.node.slurm import parse_exit_code
 from hpcstack.node.supervisor import journal
 from hpcstack.runs import store
 from hpcstack.spec.models import Spec
@@ -68,11 +68,10 @@ def test_what_a_user_wrote_cannot_hide_a_run_or_change_who_spent_what(line):
 def test_steps_add_up_while_they_overlap_and_traffic_counts_once():
     def step(began, seconds, memory, sent, waited=0, lived=0):
         figures = {"began": began, "seconds": seconds, "memory": memory, "sent": sent}
-        return figures | {"step": 0, "cpu": 1, "waited": waited, "lived": lived, "counters": {"cycles": 2}}
+        return figures | {"step": 0, "waited": waited, "lived": lived, "counters": {"cycles": 2}}
 
     first = [step(0, 9, 10, [100, 900]), step(1, 2, 50, [100, 300], 1, 4), step(5, 2, 70, [300, 900], 1, 4)]
     assert sum_usage([first, [step(1, 2, 60, [0, 50], 2, 8)], []]) == {
-        "cpu_seconds": 4,
         "memory_bytes": 80,
         "sent_bytes": 850,
         "most_sent_bytes": 800,

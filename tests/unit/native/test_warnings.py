@@ -27,7 +27,12 @@ def test_no_source_is_left_out():
     sources = {path for pattern in ("*.c", "*.f90") for path in NATIVE.rglob(pattern)}
     alone = {path for path in sources if path.parent not in (SOURCES, NATIVE / "meter")}
     assert alone == {NATIVE / name for name in (*PLAIN, "probes/health.c")}
-    assert {path.name for path in (NATIVE / "meter").glob("*.c")} == {"meter.c", "waits.c", "world.c"}
+    assert {path.name for path in (NATIVE / "meter").glob("*.c")} == {
+        "containment.c",
+        "meter.c",
+        "waits.c",
+        "world.c",
+    }
 
 
 @pytest.mark.parametrize("source", PLAIN)
@@ -37,7 +42,7 @@ def test_a_program_without_mpi_builds(source, tmp_path):
 
 def test_the_meter_builds(tmp_path):
     build("bash", "build.sh", "24.11.5", tmp_path, *WARNINGS, folder=NATIVE / "meter")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["meter.so", "waits.so"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["containment.so", "meter.so", "waits.so"]
 
 
 def test_the_fortran_module_builds(tmp_path):

@@ -6,8 +6,9 @@ import os
 
 import pytest
 
-from hpcstack.node import slurm
+from hpcstack.node import sacct, slurm
 from hpcstack.node.protocol.records import BATCH_STEP
+from hpcstack.node.services.records import writer
 from hpcstack.node.services.records.writer import write_records
 
 POOLS = {
@@ -19,13 +20,19 @@ ROW = {
     **{"NumNodes": "2", "NumTasks": "4", "cpus-per-task": "1", "NodeList": "cpu-[1-2]", "exit_code": "0"},
     **{"SubmitTime": "90", "StartTime": "100", "EndTime": "160"},
     **{"OverSubscribe": "NO", "Name": "heat-1", "Comment": "(null)"},
+    **{"Account": "climate", "tres-alloc": "cpu=4,mem=1000M,node=2"},
 }
+IN_ACCOUNTING = {"JobIDRaw": "JobID", "UID": "UserID", "User": "UserName", "NNodes": "NumNodes"}
+IN_ACCOUNTING |= {"Submit": "SubmitTime", "Start": "StartTime", "End": "EndTime", "ExitCode": "exit_code"}
+IN_ACCOUNTING |= {"JobName": "Name", "AllocTRES": "tres-alloc"}
+NODE = {"hourly_usd": 1.0, "cpus": 8, "memory_mib": 4000, "gpus": 0}
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="the writer reads notes as the job's user")
 
 
 class Head:
     def __init__(self, folder):
         self.folder, self.spool, self.queue = folder, folder / "spool", {}
+        self.accounting = []
         self.spool.mkdir()
         (folder / "steps").mkdir()
         (folder / "journal.jsonl").touch()
@@ -34,9 +41,21 @@ class Head:
         rows = self.queue.values()
         return [row for row in rows if "--states=all" in options or row["State"] not in slurm.END_STATES]
 
+    def table(self, columns, *options, timeout):
+        if self.accounting is None:
+            raise slurm.SlurmError("Problem talking to the database")
+        for row in self.accounting:
+            more = {
+                "SubmitLine": "sbatch --oversubscribe" * (row["OverSubscribe"] == "YES"),
+                "TotalCPU": "01:03.500",
+            }
+            yield row | more | {name: row[other] for name, other in IN_ACCOUNTING.items()}
+
     def end(self, number, **fields):
         """As Slurm and `job-ended` leave it."""
         row = self.queue[number] = ROW | {"JobID": str(number)} | fields
+        if self.accounting is not None:
+            self.accounting.append(dict(row))
         words = ("JobID", "StartTime", "EndTime", "NumNodes", "State", "Partition")
         (self.spool / ".".join(row[word] for word in words)).touch()
 
@@ -49,11 +68,13 @@ class Head:
 def head(tmp_path, monkeypatch):
     made = Head(tmp_path)
     monkeypatch.setattr(slurm, "queue_table", made.queue_table)
+    monkeypatch.setattr(sacct, "table", made.table)
+    monkeypatch.setattr(writer, "current_prices", lambda: {"cpu": NODE})
     return made
 
 
 def test_a_job_that_has_ended_gets_one_entry_and_leaves_no_files(head):
-    step = {"step": BATCH_STEP, "began": 100, "seconds": 59.5, "cpu": 3, "memory": 7, "sent": [5, 9]}
+    step = {"step": BATCH_STEP, "began": 100, "seconds": 59.5, "memory": 7, "sent": [5, 9]}
     (head.folder / "steps/4").mkdir()
     (head.folder / "steps/4/cpu-1").write_text(
         json.dumps(step | {"waited": 1, "lived": 4, "counters": {"cycles": 2}}) + '\n{"step": 0, "ta'
@@ -65,7 +86,8 @@ def test_a_job_that_has_ended_gets_one_entry_and_leaves_no_files(head):
         == [
             {"version": 1, **POOLS["cpu"], "pool": "cpu", "slurm_id": "4", "job": "heat-1", "user": "ada"}
             | {"nodes": 2, "ranks": 4, "threads_per_rank": 1, "outcome": "failed", "exit_code": 3}
-            | {"submitted_at": 90, "started_at": 100, "seconds": 59.5, "cpu_seconds": 3, "memory_bytes": 7}
+            | {"submitted_at": 90, "started_at": 100, "seconds": 59.5, "cpu_seconds": 63.5, "memory_bytes": 7}
+            | {"project": "climate", "node_share": 0.25}
             | {
                 "sent_bytes": 4,
                 "most_sent_bytes": 4,
@@ -90,7 +112,30 @@ def test_a_requeued_job_has_an_entry_for_the_attempt_that_ended(head):
     head.end(4, State="NODE_FAIL")
     head.queue[4] |= {"State": "PENDING", "StartTime": "N/A", "EndTime": "N/A", "SubmitTime": "161"}
     (entry,) = head.write()
-    assert (entry["outcome"], entry["seconds"], entry["exit_code"]) == ("node-failure", 60, None)
+    assert (entry["outcome"], entry["seconds"], entry["exit_code"]) == ("node-failure", 60, 0)
+
+
+def test_a_record_waits_for_a_database_that_lags_but_not_for_one_that_is_down(head):
+    head.end(4)
+    head.accounting.clear()
+    assert head.write() == []
+    head.accounting = None
+    (entry,) = head.write()
+    assert (entry["ranks"], "cpu_seconds" in entry) == (4, False)
+
+
+def test_a_job_that_the_controller_has_forgotten_gets_its_record_when_the_database_is_back(head):
+    head.end(4)
+    kept, head.accounting = head.accounting, None
+    head.queue.clear()
+    assert head.write() == []
+    head.accounting = kept
+    assert [(entry["user"], entry["seconds"]) for entry in head.write()] == [("ada", 60)]
+
+
+def test_a_job_in_another_partition_is_recorded_under_its_nodes_pool(head):
+    head.end(4, Partition="debug")
+    assert [(entry["pool"], entry["node_hourly_usd"]) for entry in head.write()] == [("cpu", 1.0)]
 
 
 def test_the_health_check_and_an_odd_job_get_no_entry_and_hold_up_no_other(head):

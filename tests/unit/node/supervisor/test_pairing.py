@@ -39,8 +39,8 @@ def test_jobs_that_leave_room_may_share():
         (job("b", waiting=None), "no MPI calls"),
         (job("b", waiting=0.49, limit=1), "b is compute-bound"),
         (job("b", nodes=3), "different numbers of nodes"),
-        (job("b", memory=750), "1,020 MiB of memory"),
-        (job("b", asked=900), "1,020 MiB of memory"),
+        (job("b", memory=420), "b needs 504 MiB of memory"),
+        (job("b", asked=500), "b needs 500 MiB of memory"),
         (job("b", traffic=61), "91% of the link"),
         (job("b", limit=0.03), "by about 4.0%"),
     ],
@@ -48,6 +48,15 @@ def test_jobs_that_leave_room_may_share():
 def test_a_refusal_holds_both_ways_and_names_its_cause(other, why):
     assert why in objection(job(), other, POOL, {})
     assert why in objection(other, job(), POOL, {})
+
+
+def test_a_job_that_asked_for_a_whole_node_makes_room_once_it_has_a_record():
+    running = Entry(1, "RUNNING", 1000, NODES, job=job())
+    waiting = Entry(2, "PENDING", 1000, frozenset(), job=job("b"))
+    assert [(change.memory, change.host) for change in decide([running, waiting], POOL, {})[0]] == [
+        (501, None)
+    ]
+    assert decide([running, waiting._replace(job=job("b")._replace(profile=None))], POOL, {})[0] == []
 
 
 def test_a_link_of_unknown_speed_is_not_taken_on_trust():

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from hpcstack.node import slurm
 from hpcstack.node.errors import NodeError
 from hpcstack.node.protocol.jobs import SCRIPT_FOLDER
 from hpcstack.node.supervisor import batch_script, slurm_ids
@@ -96,7 +95,9 @@ def watch(job, monkeypatch, *polls, accounted=()):
     answers = iter(polls)
     monkeypatch.setattr(batch_script, "queued_tasks", lambda _: [task(*each) for each in next(answers)])
     monkeypatch.setattr(batch_script, "accounted_tasks", lambda _: [task(*each) for each in accounted])
-    monkeypatch.setattr(slurm, "nodes", lambda: [slurm.Node("a-1", cpus=8, memory_mib=2000)])
+    monkeypatch.setattr(
+        batch_script, "current_prices", lambda: {"a": {"cpus": 8, "memory_mib": 2000, "gpus": 0}}
+    )
     batch_script.ScriptWatcher(job, {"hourly_usd": {"a": 4.0}}).run()
     return job.status["state"], job.status["exit_code"], job.output.read_text()
 

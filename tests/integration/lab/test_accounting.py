@@ -1,0 +1,73 @@
+"""The history outlives faults, and nothing depends on the database being up."""
+
+import pytest
+
+from tests.support.changes.lab import eventually
+from tests.support.lab.site import SLURM
+
+pytestmark = [pytest.mark.nodes, pytest.mark.slow]
+
+
+def has_history(site, name):
+    columns = "-o JobName%30,User,State,MaxRSS"
+    return f"{name}|bob|COMPLETED" in site.shell(f"sacct -aDnP -S 2000-01-01 {columns}")
+
+
+def test_jobs_run_while_the_database_is_down_and_are_accounted_afterwards(site):
+    site.shell("sudo systemctl stop slurmdbd hpcstack-database && sudo systemctl restart slurmctld")
+    try:
+        eventually(lambda: "is UP" in site.shell("scontrol ping || true"))
+        job = site.as_user("bob", "sbatch --parsable --wait -J unseen --wrap true").strip()
+        assert "Invalid account" in site.as_user("cy", "sbatch -A genome --wrap true", status=1)
+        eventually(lambda: any(run["job"] == "unseen" for run in site.json("runs", "list")["runs"]))
+        assert "accounting" in site.run("spend", status=1).stderr
+    finally:
+        site.shell("sudo systemctl start slurmdbd")
+    eventually(lambda: "COMPLETED" in site.shell(f"sacct -anX -j {job} || true"))
+
+
+def test_a_database_that_is_killed_comes_back(site):
+    site.shell("sudo systemctl kill --signal=KILL hpcstack-database")
+    job = site.submit("bob", "", "true")
+    eventually(lambda: "COMPLETED" in site.shell(f"sacct -anX -j {job} || true"))
+
+
+@pytest.mark.parametrize("setting", [{"KillWait": "soon"}, {"SchedulerType": "sched/none"}])
+def test_a_setting_that_slurm_refuses_leaves_the_controller_as_it_was(site, setting):
+    look = "systemctl show slurmctld -P MainPID; sha256sum /etc/slurm/slurm.conf"
+    before = site.shell(look)
+    refusal = site.edit(slurm=SLURM | {"settings": setting}).apply(status=1).stderr
+    assert "Slurm refuses slurm.settings" in refusal and next(iter(setting.values())) in refusal
+    assert site.shell(look) == before
+    site.as_user("bob", "sbatch --wait --wrap true")
+    site.edit().apply()
+    assert site.shell("cat /var/tmp/set-up") == "head\n"
+
+
+def test_a_partition_is_not_taken_from_a_job_that_waits_in_it(site):
+    site.submit("bob", "-H -p debug -t 20", "true")
+    for partitions in ({}, {"debug": {"pools": ["compute"], "max_time": "10m"}}):
+        assert "partitions.debug" in site.edit(partitions=partitions).apply(status=1).stderr
+
+
+def test_the_history_outlives_a_new_head_and_kept_storage_and_returns_from_a_backup(site):
+    site.accounted(site.submit("bob", "-J remembered", "true"))
+    site.apply("--replace", "head")
+    assert has_history(site, "remembered")
+    site.run("destroy", "--yes", "--keep-storage")
+    site.apply()
+    assert has_history(site, "remembered")
+    site.accounted(site.submit("bob", "-J latest", "true"))
+    site.run("destroy", "--yes")
+    site.apply()
+    site.accounted(site.submit("bob", "-J rebuilt", "true"))
+    assert not has_history(site, "remembered")
+    for _ in range(2):
+        site.run("backup", "restore", "--yes")
+        assert all(has_history(site, name) for name in ("remembered", "latest", "rebuilt"))
+        assert site.shell("sacct -aDnP -S 2000-01-01 --name latest -o JobName").split() == [
+            "latest",
+            "batch",
+            "extern",
+        ]
+    assert site.accounted(site.submit("bob", "", "true"), "Account").endswith("genome")

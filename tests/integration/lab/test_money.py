@@ -1,0 +1,85 @@
+"""Fair share, budgets over time, and who spent what."""
+
+import time
+
+import pytest
+
+from tests.support.changes.lab import eventually
+from tests.support.lab.site import PROJECTS, USD_PER_NODE_HOUR
+
+pytestmark = [pytest.mark.nodes, pytest.mark.slow]
+
+
+def spent(site, *options):
+    return {row["name"]: row for row in site.json("spend", *options)["rows"]}
+
+
+def test_a_hundred_packed_tasks_pay_for_their_shares_and_the_rows_add_up_to_status(site):
+    before = spent(site).get("bob", {"cost_usd": 0})["cost_usd"]
+    array = site.submit("bob", "--array=1-100 -o /dev/null", "sleep 1")
+    site.await_empty_queue(600)
+    eventually(lambda: site.shell(f"sacct -anX -s cd -S 2000-01-01 -E now -j {array} | wc -l") == "100\n")
+    seconds = sum(map(int, site.shell(f"sacct -anX -j {array} -o ElapsedRaw").split()))
+    cores = int(site.shell("sinfo -h -N -o %c | head -n 1"))
+    low, rows, high = site.json("status")["spent_usd"], spent(site), site.json("status")["spent_usd"]
+    assert rows["bob"]["cost_usd"] - before == pytest.approx(
+        seconds / cores * USD_PER_NODE_HOUR / 3600, rel=0.01
+    )
+    assert rows["idle nodes"]["cost_usd"] > 0
+    # The cluster goes on costing between the commands.
+    assert low - 0.03 <= sum(row["cost_usd"] for row in rows.values()) <= high + 0.03
+    assert spent(site, "--by", "project")["genome"]["cost_usd"] == pytest.approx(rows["bob"]["cost_usd"])
+    assert f"${rows['bob']['cost_usd']:.2f}" in site.as_user("bob", "hpcstack-spend 2000-01-01")
+    months = site.json("report")["spend_by_month"]["project"].values()
+    assert {"genome", "idle nodes"} <= {row["name"] for month in months for row in month}
+
+
+def test_a_project_that_has_used_its_budget_is_held_until_the_spec_raises_it(site, tmp_path):
+    used = next(each["used_usd"] for each in site.json("spend")["budgets"])
+    site.edit(projects=PROJECTS | {"frugal": {"users": ["cy"], "budget": {"monthly": used + 0.7}}}).apply()
+    assert site.accounted(site.submit("cy", "--exclusive -t 1", "sleep 15")) == "COMPLETED"
+    (tmp_path / "job.yaml").write_text(
+        "version: 1\nname: a\ncommand: 'true'\ntime_limit: 30s\nproject: frugal\n"
+    )
+    job = site.json("run", tmp_path / "job.yaml", "--detach")["id"]
+    eventually(lambda: "left this month" in site.json("logs", job)["detail"])
+    assert site.accounted(site.submit("bob", "--exclusive -t 60", "true")) == "COMPLETED"
+    assert site.json("logs", job)["state"] == "pending"
+    site.edit(projects=PROJECTS | {"frugal": {"users": ["cy"], "budget": {"monthly": used + 5}}}).apply()
+    assert site.json("logs", job, "--follow")["state"] == "completed"
+
+
+def test_apply_keeps_the_accounts_true_to_the_spec(site):
+    listing = "sacctmgr -nP show assoc format=account,user,share,grptres | grep -v 'root\\|hpc' | sort"
+    waiting = site.submit("bob", "-H", "true")
+    site.as_user(
+        "ada", "sudo sacctmgr -i add account stray; sudo sacctmgr -i modify account climate set share=9"
+    )
+    site.edit(projects={"climate": {"users": ["ada.lee", "bob"], "share": 2, "max_nodes": 1}}).apply()
+    assert site.shell(listing).split() == sorted(
+        [
+            "climate||2|node=1",
+            "climate|ada.lee|1|",
+            "climate|bob|1|",
+            "default||1|",
+            "default|ada|1|",
+            "default|cy|1|",
+        ]
+    )
+    assert site.shell(f"squeue -h -j {waiting} -o %a") == "climate\n"
+    wide = site.submit("bob", "-N 2", "true")
+    eventually(lambda: site.shell(f"squeue -h -j {wide} -o %r") == "AssocGrpNodeLimit\n")
+    site.edit().apply()
+    assert site.accounted(site.submit("bob", "", "true"), "Account") == "genome"
+
+
+def test_with_a_full_queue_use_tends_to_the_shares(site):
+    site.as_user("ada", "sudo sacctmgr -i modify account climate,genome set RawUsage=0")
+    began = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime())
+    for user in ("bob", "ada.lee"):
+        site.submit(user, "--array=1-1000 -o /dev/null", "sleep 10")
+    time.sleep(720)
+    rows = spent(site, "--by", "project", "--since", began)
+    ratio = rows["climate"]["core_hours"] / rows["genome"]["core_hours"]
+    print(f"climate to genome: {ratio:.2f}")
+    assert 1.5 < ratio < 2.7
