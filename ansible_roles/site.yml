@@ -50,6 +50,12 @@
         tasks_from: configure
       when: hpcstack_is_head
 
+    - name: Set up accounting on the login node
+      ansible.builtin.include_role:
+        name: accounting
+        tasks_from: client
+      when: inventory_hostname == 'login'
+
     # Before the users, who could otherwise log in and take the head's cloud role.
     - name: Prepare the head for watch
       ansible.builtin.include_role:

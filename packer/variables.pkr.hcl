@@ -11,7 +11,7 @@ variable "base" {
 }
 
 variable "pool" {
-  description = "The pool whose software is installed, or head."
+  description = "The pool whose software is installed, head or login."
   type        = string
 }
 

@@ -28,7 +28,7 @@ def connect(
 
     The result has `spec`, as it was last applied, and `ssh`, whose `run(node, argv)` runs a command.
     `user` is an account in the spec's `users`, and `admin` chooses the image's own account.
-    `host`, as `[USER@]HEAD`, uses only SSH: no spec and no state.
+    `host`, the head or the login node as `[USER@]HOST`, uses only SSH: no spec and no state.
     """
     if user and not re.fullmatch(r"\w[\w.-]*", user):
         raise InvalidArgument("This is not a user name.", "--user")

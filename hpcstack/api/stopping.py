@@ -50,6 +50,8 @@ class StartResult:
     seconds: float
     """Without the wait for approval."""
     log: Path
+    login_address: str | None = None
+    """The login node's, which is new whenever the head's is."""
 
 
 @api_call
@@ -116,7 +118,8 @@ def start(
             require_approval(approve, Question(f"Start {described.name}?", described))
         outcome = apply(planned, Options(infra_only, start=True), clock)
         clock.start(None)
-        head = workspace.state().outputs["nodes"][HEAD]
+        after = workspace.state()
+    head = after.outputs["nodes"][HEAD]
     address = None if head["ssh_proxy"] else head["ssh_host"]
     # A start that was cut off has made the new address, and has not told of it.
     is_new = before.stop_phase == "starting" or address != before.outputs["nodes"][HEAD]["ssh_host"]
@@ -127,6 +130,7 @@ def start(
         address_changed=is_new and planned.cluster.layout.groups[HEAD].public,
         seconds=round(sum(clock.seconds.values()), 1),
         log=Path(log.name),
+        login_address=after.login_address,
     )
 
 

@@ -45,7 +45,10 @@ User = Annotated[
 Host = Annotated[
     str | None,
     typer.Option(
-        "--host", envvar="HPCSTACK_HOST", metavar="[USER@]HEAD", help="Use only SSH: no spec or state."
+        "--host",
+        envvar="HPCSTACK_HOST",
+        metavar="[USER@]HOST",
+        help="The head or login node. Use only SSH: no spec or state.",
     ),
 ]
 JobPool = Annotated[str | None, typer.Option("--pool", metavar="NAME", help="In place of the job's.")]

@@ -18,7 +18,7 @@ def cp(
     user: User = None,
     host: Host = None,
 ) -> None:
-    """Copy files and folders to or from a node. `:PATH` is on the head."""
+    """Copy files and folders to or from a node. `:PATH` is where you log in."""
     if len(places) < 2 or not any(split_remote(place)[0] for place in places):
         raise typer.BadParameter("Give a source and a target, one of them on a node: head:/shared/data.")
     moved = copy(connect(file, local, admin, user, host).ssh, places[:-1], places[-1])

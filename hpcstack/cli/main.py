@@ -38,7 +38,7 @@ COMMANDS = {
         "Grow and shrink pools with the queue, replace lost nodes, and hold the cluster to its budget.",
     ),
     "ssh": LazyCommand("ssh.ssh", "Log in to a node, or run a command there.", "WithRemoteCommand"),
-    "cp": LazyCommand("cp.cp", "Copy files and folders to or from a node. `:PATH` is on the head."),
+    "cp": LazyCommand("cp.cp", "Copy files and folders to or from a node. `:PATH` is where you log in."),
     "ssh-config": LazyCommand(
         "ssh.ssh_config",
         "Print settings for ~/.ssh/config, so that `ssh CLUSTER-NODE`, rsync and editors work.",

@@ -33,7 +33,12 @@ class WithRemoteCommand(TyperCommand):
 
 def ssh(
     context: typer.Context,
-    node: Annotated[str, typer.Argument(metavar="[NODE] [-- COMMAND]", help="A node's name.")] = "head",
+    node: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[NODE] [-- COMMAND]", help="A node's name. By default the login node, or else the head."
+        ),
+    ] = None,
     file: SpecFile = DEFAULT_SPEC,
     local: Local = False,
     admin: Admin = False,
@@ -64,6 +69,7 @@ def ssh(
     if no_command and (words or not forwards):
         raise typer.BadParameter("It goes with -L, and with no command.", param_hint="-N")
     client = connect(file, local, admin, user, host).ssh
+    node = node or client.default_node
     if forwards:
         # Without an exception to unwind by, SSH would stay and hold the ports.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -39,8 +39,11 @@ def start(
         )
     elif result.address:
         out.print(f"The head is at {result.address}.")
+    if result.login_address:
+        out.print(f"People log in at {result.login_address}.")
     out.print(f"Log: {result.log}", style="dim")
     if as_json:
         head = {"address": result.address, "address_changed": result.address_changed}
+        head["login_address"] = result.login_address
         run = {"health": result.health, "seconds": result.seconds, "log": str(result.log)}
         print_json(plan_json(result.plan) | head | run)

@@ -36,6 +36,8 @@ def status(file: SpecFile = DEFAULT_SPEC, local: Local = False, as_json: Json = 
             node.name, node.pool, state, "" if node.load is None else f"{node.load:.2f}", node.address
         )
     out.print(nodes)
+    if now.login_address:
+        out.print(f"People log in at {now.login_address}.")
     for pool in now.pools:
         if pool.max_count > pool.count:
             out.print(f"{pool.name} has {pool.nodes} of {pool.count} to {pool.max_count} nodes.")

@@ -13,11 +13,12 @@ from hpcstack.cluster.workspace import Workspace, describe_holder
 from hpcstack.errors import Busy, HpcstackError
 from hpcstack.files import cache_dir, write_atomically
 from hpcstack.spec.applied import AppliedSpec
-from hpcstack.spec.models import HEAD, Spec
+from hpcstack.spec.models import HEAD, LOGIN, Spec
 from hpcstack.tools import inventory
 from hpcstack.tools.ssh import Ssh, ensure_key
 
 PUBLISHED_SPEC = "/etc/hpcstack/record.json"
+_NODE_NAME = "/etc/hpcstack/name"
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,12 @@ def connect_to_host(host: str, user: str | None = None) -> Connection:
     write_atomically(config, f"{own}Match all\nStrictHostKeyChecking accept-new\nConnectTimeout 15\n", 0o600)
     ssh = Ssh(config, {HEAD: address}, named or user)
     done = ssh.run(HEAD, ["cat", PUBLISHED_SPEC], timeout=60)
+    if done.returncode and ssh.run(HEAD, ["cat", _NODE_NAME], timeout=60).stdout.split() == [LOGIN.encode()]:
+        ssh = Ssh(config, {LOGIN: address}, named or user)
+        if (done := ssh.run(HEAD, ["cat", PUBLISHED_SPEC], timeout=60)).returncode:
+            reason = " ".join(done.stderr.decode(errors="replace").split())
+            hint = "Log in as one of the spec's `users`, or try again once the head is up."
+            raise HpcstackError(f"The login node {address} got no answer from the head: {reason}", hint)
     if done.returncode:
         raise HpcstackError(f"{address} is not the head of an hpcstack cluster: it has no {PUBLISHED_SPEC}.")
     return Connection(ssh, AppliedSpec.parse(done.stdout.decode(errors="replace")).spec)

@@ -18,7 +18,7 @@ from hpcstack.cluster.new_nodes import abandon_new_nodes, put_in_service, set_po
 from hpcstack.cluster.plan import Plan
 from hpcstack.cluster.state import LEARNT, State, learnt_text
 from hpcstack.errors import HpcstackError
-from hpcstack.spec.models import HEAD
+from hpcstack.spec.models import HEAD, NON_POOL_NODES
 from hpcstack.spec.problems import list_names
 from hpcstack.tools.progress import on_stop_signal
 from hpcstack.tools.terraform import Event as TerraformEvent
@@ -113,7 +113,11 @@ class ApplyTimers:
     def finish(self, state: State, stored: State, error: BaseException | None = None) -> None:
         """Release the nodes that are in service, start the ttl afresh, end the pauses, and store that."""
         self._renewals.close()
-        plan, ttl, pool_nodes = self.plan, self.plan.spec.budget.ttl, state.named("node").keys() - {HEAD}
+        plan, ttl, pool_nodes = (
+            self.plan,
+            self.plan.spec.budget.ttl,
+            state.named("node").keys() - NON_POOL_NODES,
+        )
         state = replace(state, ends=round(time.time()) + ttl if ttl else None, pauses={})
         serving = set() if self.infra_only else _healthy_nodes(set(leased(state)), error)
         state, unreleased = put_in_service(plan, state, serving)

@@ -10,7 +10,7 @@ from hpcstack.cluster.state import LEARNT, RECORD, SPEND
 from hpcstack.render.modules import PREFIX
 from hpcstack.spec.applied import AppliedSpec
 from hpcstack.spec.disruptions import Disrupts, disrupts
-from hpcstack.spec.models import HEAD
+from hpcstack.spec.models import HEAD, LOGIN, NON_POOL_NODES
 from hpcstack.tools.progress import Progress
 from hpcstack.tools.terraform import Event
 
@@ -113,7 +113,7 @@ def _edits_behind(kind: str, name: str, action: str, edits: Sequence[Edit]) -> l
     if kind == "storage":
         own: tuple[str, ...] = ("storage", name)
     elif kind == "node":
-        own = (HEAD,) if name == HEAD else ("pools", name.rpartition("-")[0])
+        own = (name,) if name in NON_POOL_NODES else ("pools", name.rpartition("-")[0])
     else:
         return []
     causes = [edit for edit in edits if edit.path[: len(own)] == own]
@@ -122,7 +122,7 @@ def _edits_behind(kind: str, name: str, action: str, edits: Sequence[Edit]) -> l
     causes = [edit for edit in causes if edit.path[-1] != "count"]
     if action != "replace":
         return causes + [edit for edit in edits if edit.path[0] in ("name", "tags", "access")]
-    general = [edit for edit in edits if edit.path[0] not in (HEAD, "pools")]
+    general = [edit for edit in edits if edit.path[0] not in (HEAD, LOGIN, "pools")]
     return causes + [edit for edit in general if Disrupts.MACHINES in disrupts(edit.path)]
 
 

@@ -15,7 +15,7 @@ from hpcstack.files import write_atomically
 from hpcstack.jobs.sync import describe_pools
 from hpcstack.node.protocol.health import HealthReport, Problem
 from hpcstack.spec.fleet import is_fixed
-from hpcstack.spec.models import HEAD
+from hpcstack.spec.models import HEAD, LOGIN
 from hpcstack.tools.ansible import PlayResult, Task, run_playbook
 from hpcstack.tools.inventory import inventory
 from hpcstack.tools.package_counts import PackageProgress
@@ -90,7 +90,8 @@ def check_health(plan: Plan, state: State, ssh: Ssh) -> HealthReport:
     problems = [(p["node"] or "cluster", p["step"], p["message"]) for p in report["problems"]]
     if not problems:
         checked = {HEAD, *report["nodes"]}
-        absent = (n for n in state.outputs["nodes"] if n not in checked and is_fixed(plan.spec, n))
+        unchecked = (name for name in state.outputs["nodes"] if name not in checked)
+        absent = (name for name in unchecked if name == LOGIN or is_fixed(plan.spec, name))
         problems = [(name, "health check", "It took no part.") for name in absent]
     progress.finished("health", "Health check", ok=not problems)
     if problems:

@@ -15,7 +15,7 @@ from hpcstack.errors import HpcstackError
 from hpcstack.node.protocol.admin import DrillCheck, DrillRequest, NodeNames
 from hpcstack.providers import get_provider
 from hpcstack.spec.fleet import pool_name
-from hpcstack.spec.models import HEAD
+from hpcstack.spec.models import HEAD, LOGIN
 from hpcstack.spec.problems import list_names
 from hpcstack.tools.ssh import AT_ONCE, Ssh, Unreachable
 
@@ -53,6 +53,8 @@ def plan_drill(connection: Connection, kind: Kind, names: Sequence[str], notice:
         )
     for node in nodes:
         ssh.destination(node)
+    if LOGIN in nodes:
+        raise HpcstackError("The login node runs no jobs, so it is never drilled.", "Name pool nodes.")
 
     def check(node: str) -> tuple[bool, float]:
         found: DrillCheck = _ask(ssh, node, "check-drill")

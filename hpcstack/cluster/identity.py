@@ -160,5 +160,6 @@ def write_new_lock(workspace: Workspace, spec: Spec) -> Workspace:
 
 
 def _hosts(spec: Spec) -> set[str]:
-    named = [spec.head.host, *(host for pool in spec.pools.values() for host in pool.hosts)]
+    named = [machine.host for machine in spec.non_pool_machines.values()]
+    named += [host for pool in spec.pools.values() for host in pool.hosts]
     return {str(host) for host in named if host}

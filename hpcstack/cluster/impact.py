@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from hpcstack.cluster.changes import Change, key_of
 from hpcstack.cluster.survey import Job, Survey
-from hpcstack.spec.models import HEAD, Spec
+from hpcstack.spec.models import HEAD, LOGIN, NON_POOL_NODES, Spec
 
 
 class Fate(IntEnum):
@@ -33,7 +33,7 @@ class Disruption:
     needs_records: bool = True
     stops_slurm: bool = False
     of_head: bool = False
-    """Whether it comes only of the head's going, which must be possible when the head is dead."""
+    """Whether it comes only of the head or the login node going, which must be possible with a dead head."""
 
     @property
     def holds_up(self) -> bool:
@@ -72,8 +72,17 @@ def of_changes(changes: Sequence[Change], spec: Spec, head_serves_storage: bool)
             volume = key_of(change.address)
             yield of_files(f"storage {volume} is deleted", volume == spec.home_volume)
     for reasons, nodes in stopped.items():
-        if workers := nodes - {HEAD}:
+        if workers := nodes - NON_POOL_NODES:
             yield of_nodes("; ".join(reasons) or "its node stops", workers.__contains__)
+        if LOGIN in nodes:
+            yield Disruption(
+                "the login node stops, which may end the session that it runs in",
+                running=Fate.AWAITED,
+                queued=Fate.BLOCKING,
+                concerns=lambda job, _: job.interactive,
+                needs_records=False,
+                of_head=True,
+            )
         if HEAD in nodes:
             yield Disruption(
                 "the head stops, and it serves the storage" if head_serves_storage else "the head stops",

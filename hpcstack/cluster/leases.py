@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from hpcstack.cluster.state import Resource, State
 from hpcstack.errors import HpcstackError
-from hpcstack.spec.models import HEAD
+from hpcstack.spec.models import NON_POOL_NODES
 
 # With five minutes to boot and to shut down, that is an hour's bill.
 _SECONDS = 55 * 60
@@ -52,7 +52,9 @@ def leased(state: State) -> dict[str, Lease]:
 
     Terraform records that data with the node, so this holds after an apply that was killed too.
     """
-    found = {name: _lease_of(node) for name, node in state.named("node").items() if name != HEAD}
+    found = {
+        name: _lease_of(node) for name, node in state.named("node").items() if name not in NON_POOL_NODES
+    }
     return {
         name: lease
         for name, lease in found.items()

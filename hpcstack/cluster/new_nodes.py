@@ -18,7 +18,7 @@ from hpcstack.errors import HpcstackError
 from hpcstack.node.slurm import OURS
 from hpcstack.render.resolved import resolve
 from hpcstack.render.terraform import module_variables
-from hpcstack.spec.models import HEAD
+from hpcstack.spec.models import HEAD, NON_POOL_NODES
 from hpcstack.spec.problems import list_names
 
 _BOOT_SECONDS = 300
@@ -37,7 +37,7 @@ def put_in_service(plan: Plan, state: State, nodes: Collection[str]) -> tuple[St
 
 def set_poweroff(plan: Plan, state: State, nodes: Collection[str]) -> None:
     """Only a timer's poweroff should delete a machine, so a node that has no timer stops instead."""
-    chosen = (state.named("node").keys() & nodes) - leased(state).keys()
+    chosen = (state.named("node").keys() & nodes) - leased(state).keys() - NON_POOL_NODES
     try:
         made = [state.named("node")[name].attributes for name in sorted(chosen)]
         plan.provider.set_poweroff(plan.workspace.lock, made, terminate=state.ends is not None)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from hpcstack.cluster.leases import Lease, renewal_seconds
 from hpcstack.cluster.scripts import read_script
-from hpcstack.spec.models import HEAD
+from hpcstack.spec.models import NON_POOL_NODES
 from hpcstack.tools.ssh import AT_ONCE, Ssh, Unreachable
 
 
@@ -65,6 +65,6 @@ def _run_on_nodes(ssh: Ssh, scripts: dict[str, str]) -> list[str]:
         except Unreachable:
             return True
 
-    workers = [node for node in scripts if node != HEAD]
+    workers = [node for node in scripts if node not in NON_POOL_NODES]
     with ThreadPoolExecutor(AT_ONCE) as pool:
         return [node for node, failed in zip(workers, pool.map(fails, workers), strict=True) if failed]

@@ -44,7 +44,7 @@ from hpcstack.render.terraform import backend_file
 from hpcstack.render.tree import write_tree
 from hpcstack.spec.applied import AppliedSpec
 from hpcstack.spec.fleet import Fleet
-from hpcstack.spec.models import HEAD, Spec
+from hpcstack.spec.models import HEAD, NON_POOL_NODES, Spec
 from hpcstack.spec.problems import list_names, suggest
 from hpcstack.tools.fetch import fetch_terraform
 from hpcstack.tools.progress import Progress
@@ -189,7 +189,7 @@ def make_plan(
     if stays_stopped:
         price = price_stopped(spec, cluster.layout, fleet)
     if ended:  # They have powered themselves off, which Terraform need not see as a change.
-        replace_nodes = [*replace_nodes, *(state.named("node").keys() - {HEAD})]
+        replace_nodes = [*replace_nodes, *(state.named("node").keys() - NON_POOL_NODES)]
     earlier = [] if watching else specs_in_effect(followed, state)
     edits = edits_since(earlier, spec)
     replace_nodes = [*replace_nodes, *nodes_on_another_os(followed, state, earlier, spec)]

@@ -9,7 +9,7 @@ from hpcstack.cluster.impact import Disruption
 from hpcstack.cluster.state import State, format_time
 from hpcstack.cluster.workspace import Workspace
 from hpcstack.spec.lock import Lock
-from hpcstack.spec.models import HEAD, Spec
+from hpcstack.spec.models import HEAD, LOGIN, Spec
 from hpcstack.spec.problems import list_names
 
 
@@ -61,6 +61,8 @@ def plan_notes(
         yield f"budget.ttl ended the pools' nodes at {format_time(ends)}, so they are made anew."
     if HEAD in stopped_nodes:
         yield "While the head is away, nobody can log in or submit a job."
+    if LOGIN in stopped_nodes:
+        yield "Every session on the login node ends, with all that runs in it. Batch jobs go on."
     if written and written.sources and written.sources != lock.sources:
         version = written.sources.get("hpcstack")
         yield f"The lock names the modules and roles of hpcstack {version}, and this plan uses other ones."

@@ -50,7 +50,11 @@ def saved_settings(home: Path, state: State, name: str, remote: bool, user: str 
     )
     lines = [
         f"# The nodes of the hpcstack cluster {name}. hpcstack keeps the included file up to date.",
-        *([f"Host {name}-head {name}-*-*", *(f"  {option}" for option in identity)] if identity else []),
+        *(
+            [f"Host {name}-head {name}-login {name}-*-*", *(f"  {option}" for option in identity)]
+            if identity
+            else []
+        ),
         "Match all",
         f"Include {inventory.quoted(included)}",
     ]
@@ -77,7 +81,7 @@ def _write_included(home: Path, state: State, name: str, remote: bool, user: str
         # Colleagues and `watch` on the head change the nodes too. SSH runs this before it reads the hosts.
         write_atomically(folder / "refresh", _refresh_script(home.name), 0o600)
         script = shlex.quote(str(folder / "refresh")).replace("'\"'\"'", "'\\''").replace("%", "%%")
-        lines.insert(0, f'Match originalhost {name}-head,{name}-*-* exec "sh {script}"')
+        lines.insert(0, f'Match originalhost {name}-head,{name}-login,{name}-*-* exec "sh {script}"')
     write_atomically(folder / f"{name}.config", "\n".join(lines) + "\n", 0o600)
     return folder / f"{name}.config"
 

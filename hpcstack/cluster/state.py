@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from hpcstack.errors import HpcstackError
 from hpcstack.spec.applied import AppliedSpec
-from hpcstack.spec.models import HEAD
+from hpcstack.spec.models import HEAD, LOGIN
 from hpcstack.tools.backend import RawState
 from hpcstack.tools.inventory import key_alias
 
@@ -104,6 +104,12 @@ class State:
         """New when the machine is replaced."""
         shown = self.outputs["nodes"][HEAD]["id"] if self.has_head else None
         return shown if shown and shown in self._nodes[HEAD].attributes.values() else None
+
+    @property
+    def login_address(self) -> str | None:
+        """None where only a proxy leads there: on local nodes, and while the cluster is stopped."""
+        shown = (self.outputs.get("nodes") or {}).get(LOGIN) if LOGIN in self._nodes else None
+        return shown["ssh_host"] if shown and not shown["ssh_proxy"] else None
 
     def knows(self, node: str) -> bool:
         """Whether this very machine has been logged in to. Outputs can lag behind a run that was cut off."""

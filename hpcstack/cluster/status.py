@@ -1,5 +1,6 @@
 """What a cluster's nodes and queue are doing now, and what it has cost."""
 
+import re
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -17,8 +18,8 @@ from hpcstack.errors import HpcstackError
 from hpcstack.node import slurm
 from hpcstack.node.protocol.admin import HeadStatus
 from hpcstack.spec.fleet import pool_name
-from hpcstack.spec.models import HEAD, Spec
-from hpcstack.tools.ssh import Unreachable
+from hpcstack.spec.models import HEAD, LOGIN, Spec
+from hpcstack.tools.ssh import Ssh, Unreachable
 
 _LEASED = "not in service: it powers off unless an apply finishes"
 
@@ -29,8 +30,9 @@ class NodeStatus:
     pool: str
     address: str | None
     state: str
-    """Slurm's word for a pool node; `up` or `unreachable` for the head; `unknown` if Slurm cannot say.
+    """Slurm's word for a pool node; `up` or `unreachable` for the head and the login node.
 
+    It is `unknown` if Slurm cannot say.
     After `stop`, `stopped`, or `removed` for a node that `start` makes anew.
     """
     load: float | None = None
@@ -65,6 +67,8 @@ class Status:
     """When `budget.ttl` ends the pools' nodes, or did."""
     watched_seconds_ago: int | None = None
     state: Literal["running", "no nodes"] | StopPhase | None = None
+    login_address: str | None = None
+    """Where people reach the login node. None on local nodes, and while the cluster is stopped."""
 
 
 class _Condition(NamedTuple):
@@ -91,6 +95,8 @@ def status(workspace: Workspace) -> Status:
         except HpcstackError as error:
             conditions[HEAD] = _Condition("unreachable" if isinstance(error, Unreachable) else "up")
             problem = error.message
+        if state.knows(LOGIN):
+            conditions[LOGIN] = _ask_login_node(ssh_for(workspace, state, admin=True))
     if answer:
         conditions[HEAD] = _Condition("up", answer["load"])
         for node in (slurm.Node(*row) for row in answer["nodes"]):
@@ -112,7 +118,17 @@ def status(workspace: Workspace) -> Status:
         ends_at=format_time(state.ends) if state.ends else None,
         watched_seconds_ago=answer["watched_seconds_ago"] if answer else None,
         state=state.stop_phase or ("running" if state.named("node") else "no nodes"),
+        login_address=state.login_address,
     )
+
+
+def _ask_login_node(ssh: Ssh) -> _Condition:
+    try:
+        loads = ssh.run(LOGIN, ["cat", "/proc/loadavg"], timeout=20).stdout
+    except Unreachable:
+        return _Condition("unreachable")
+    found = re.search(rb"(?m)^\d+\.\d+", loads)
+    return _Condition("up", float(found[0]) if found else None)
 
 
 def describe_state(node: slurm.Node) -> str:

@@ -35,7 +35,7 @@ from hpcstack.render.terraform import terraform_files
 from hpcstack.render.tree import under
 from hpcstack.spec.applied import AppliedSpec
 from hpcstack.spec.fleet import Fleet, is_fixed
-from hpcstack.spec.models import HEAD, Spec
+from hpcstack.spec.models import HEAD, LOGIN, Spec
 from hpcstack.spec.problems import list_names
 from hpcstack.tools.progress import Progress
 
@@ -76,7 +76,9 @@ def stopped_fleet(state: State, record: AppliedSpec) -> Fleet:
 
 
 def kept_workers(plan: Plan) -> list[str]:
-    return [name for pool in plan.spec.pools for name in plan.record.fleet.nodes(plan.spec, pool)]
+    """The nodes besides the head that are powered off, and keep their disks."""
+    pool_nodes = [name for pool in plan.spec.pools for name in plan.record.fleet.nodes(plan.spec, pool)]
+    return [LOGIN, *pool_nodes] if plan.spec.login else pool_nodes
 
 
 def make_stop_plan(workspace: Workspace, log: IO[str], progress: Progress) -> Plan:
@@ -149,7 +151,7 @@ def _plan_terraform(workspace: Workspace, log: IO[str], progress: Progress) -> P
         plan = _plan_fleet(workspace, cluster, state, record, log, progress)
         made = {label(change.address) for change in plan.changes if change.action in ("create", "replace")}
         # A node that has vanished must not be made again for the night.
-        if not (lost := [name for name in kept_workers(plan) if f"node {name}" in made]):
+        if not (lost := [name for name in kept_workers(plan) if name != LOGIN and f"node {name}" in made]):
             break
         fleet = fleet.changed(record.spec, {}, lost)
     if beyond := [label(change.address) for change in plan.changes if _is_beyond_stopping(change)]:
@@ -192,7 +194,7 @@ def _is_beyond_stopping(change: Change) -> bool:
     if not change.address.startswith(f"{PROVIDER_MODULE}."):
         return True
     what = label(change.address)
-    is_lasting = what == f"node {HEAD}" or what.startswith("storage ")
+    is_lasting = what in (f"node {HEAD}", f"node {LOGIN}") or what.startswith("storage ")
     return is_lasting and (change.action != "update" or bool(change.stops_node))
 
 
@@ -213,5 +215,7 @@ def _shown_changes(plan: Plan) -> Iterator[Change]:
 def _notes(plan: Plan) -> Iterator[str]:
     if plan.provider.capabilities.billed and plan.cluster.layout.groups[HEAD].public:
         yield "The head's public address is given back, so it has another after `start`."
+        if plan.spec.login:
+            yield "So is the login node's."
     if plan.spec.modules:
         yield f"What your modules made is left as it is, and may bill: {list_names(plan.spec.modules)}."

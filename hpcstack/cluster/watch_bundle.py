@@ -20,7 +20,7 @@ from hpcstack.render.modules import PROTECTED, module_files
 from hpcstack.render.tree import read_tree, under
 from hpcstack.spec.applied import AppliedSpec
 from hpcstack.spec.lock import lock_path
-from hpcstack.spec.models import HEAD, Spec
+from hpcstack.spec.models import Spec
 from hpcstack.spec.paths import written_paths
 from hpcstack.spec.rules import role_folder
 
@@ -29,7 +29,7 @@ _ASSETS = ("native", "terraform_modules", "ansible_roles", "packer", "samples")
 
 def bundle(workspace: Workspace, record: AppliedSpec, state: State, home: Path) -> dict[str, bytes]:
     """All that the service needs, by path below `home`. It holds credentials, so it is never stored here."""
-    spec, spec_dir, head = record.spec, workspace.spec_path.parent, state.outputs["nodes"][HEAD]
+    spec, spec_dir, nodes = record.spec, workspace.spec_path.parent, state.outputs["nodes"]
     path = bundled_spec_path(spec)
     files: dict[str, bytes] = {}
     for key, given in written_paths(spec.model_dump(mode="json", by_alias=True)):
@@ -58,7 +58,10 @@ def bundle(workspace: Workspace, record: AppliedSpec, state: State, home: Path) 
             f"{name}={shlex.quote(value)}\n" for name, value in sorted(environment.items())
         ),
         # Its own public address is not among access.allowed_cidrs.
-        "ssh_config": f"Host {head['ssh_host']}\n  HostName {head['private_address']}\n",
+        "ssh_config": "".join(
+            f"Host {nodes[name]['ssh_host']}\n  HostName {nodes[name]['private_address']}\n"
+            for name in spec.non_pool_machines
+        ),
         "requirements.txt": "".join(f"{line}\n" for line in _requirements("hpcstack")),
         "constraints.txt": _constraints(),
     }

@@ -112,7 +112,7 @@ class ClusterPrices:
             "data": self.data_usd
         }
         for item, hourly in zip(self.items, self._rates("hourly_usd"), strict=True):
-            parts[item.part] += float(hourly) * seconds / 3600
+            parts["head" if item.part == "login" else item.part] += float(hourly) * seconds / 3600
         parts["rounding"] = float(self.bill(seconds + idle["interruptions"])) - sum(parts.values())
         return {name: round(usd, 6) + 0.0 for name, usd in parts.items()}
 

@@ -18,11 +18,13 @@ from hpcstack.providers.base import Layout
 from hpcstack.providers.schedules import schedules_of
 from hpcstack.spec.fleet import Fleet
 from hpcstack.spec.lock import Lock
-from hpcstack.spec.models import DEFAULT_NFS_SIZE, HEAD, Machine, Pool, Spec
+from hpcstack.spec.models import DEFAULT_NFS_SIZE, HEAD, LOGIN, Login, Machine, Pool, Spec
 from hpcstack.spec.values import gibibytes
 
 Counts = list[tuple[str, Machine, int]]
-"""How many of each kind of machine the head and the pools have."""
+"""How many of each kind of machine the head, the login node and the pools have."""
+_LOGIN_ITEM = "login node"
+"""A pool may be named `login`."""
 FIND_PRICES = "`hpcstack catalog update` fetches list prices, and `hpcstack catalog import` takes your own."
 DAILY_CHANGE = 0.02
 """The share of a volume that is assumed to be rewritten each day, and so stored again by its backups."""
@@ -33,7 +35,7 @@ class Item:
     kind: str
     """node, disk, network, storage, backup, address or nat."""
     name: str
-    """The pool or volume, `head`, or `cluster`."""
+    """The pool or volume, `head`, `login node`, or `cluster`."""
     what: str
     quantity: int
     hourly_usd: float | None
@@ -58,9 +60,9 @@ class Item:
 
     @property
     def part(self) -> str:
-        """head, nodes, storage or network."""
+        """head, login, nodes, storage or network."""
         if self.kind in ("node", "disk"):
-            return HEAD if self.name == HEAD else "nodes"
+            return {HEAD: HEAD, _LOGIN_ITEM: LOGIN}.get(self.name, "nodes")
         return "storage" if self.kind in ("storage", "backup") else "network"
 
     @property
@@ -124,7 +126,7 @@ def price_layout(spec: Spec, layout: Layout, fleet: Fleet | None = None) -> Esti
     """The price with the fleet's nodes running, by default each pool's `count`."""
     if not get_provider(spec.provider.name).capabilities.billed:
         return _price_own_machines(spec, fleet or Fleet())
-    now: Counts = [(HEAD, spec.head, 1)]
+    now = _count_non_pool_machines(spec)
     most = list(now)
     for name, pool in spec.pools.items():
         nodes = list((fleet or Fleet()).nodes(spec, name).values())
@@ -147,6 +149,14 @@ def price_layout(spec: Spec, layout: Layout, fleet: Fleet | None = None) -> Esti
     return Estimate(
         present, None if largest == present else Estimate(largest), _budget_warning(spec, largest)
     )
+
+
+def _count_non_pool_machines(spec: Spec) -> Counts:
+    return [(name, machine, 1) for name, machine in spec.non_pool_machines.items()]
+
+
+def _item_name(group: str, machine: Machine) -> str:
+    return _LOGIN_ITEM if isinstance(machine, Login) else group
 
 
 def _price_own_machines(spec: Spec, fleet: Fleet) -> Estimate:
@@ -211,9 +221,10 @@ def _budget_warning(spec: Spec, most: tuple[Item, ...]) -> str | None:
     limit = spec.budget.max_hourly
     if limit is None:
         return None
-    machines = [(HEAD, spec.head, 1), *((n, c, p.limit) for n, p in spec.pools.items() for c in p.choices())]
+    machines = _count_non_pool_machines(spec)
+    machines += [(name, one, pool.limit) for name, pool in spec.pools.items() for one in pool.choices()]
     left_out = [
-        f"{name} ({'' if name == HEAD else 'up to '}{count:,} {machine.instance_type})"
+        f"{name} ({'up to ' if name in spec.pools else ''}{count:,} {machine.instance_type})"
         for name, machine, count in machines
         if count and not _quote(spec, machine, budget_quote)
     ]
@@ -308,16 +319,17 @@ def _price_charge(
 def _price_machines(spec: Spec, layout: Layout, counts: Counts, any_fallback: bool) -> Iterator[Item]:
     for name, machine, count in counts:
         choices: Sequence[Machine] = (
-            spec.pools[name].choices() if any_fallback and name != HEAD else [machine]
+            spec.pools[name].choices() if any_fallback and name in spec.pools else [machine]
         )
-        yield _price_nodes(spec, name, machine, count, choices)
+        shown = _item_name(name, machine)
+        yield _price_nodes(spec, shown, machine, count, choices)
         instance_type = machine.instance_type or ""
         disk = find_charge(spec.provider.name, "disk", instance_type)
         gib = layout.groups[name].disk_gib or 0
-        yield from _price_charge(spec, Item("disk", name, "root disk", count, None, None), disk, gib)
+        yield from _price_charge(spec, Item("disk", shown, "root disk", count, None, None), disk, gib)
         if layout.groups[name].paid_network:
             network = find_charge(spec.provider.name, "network", instance_type)
-            yield from _price_charge(spec, Item("network", name, "network", count, None, None), network)
+            yield from _price_charge(spec, Item("network", shown, "network", count, None, None), network)
 
 
 def _price_storage(spec: Spec, layout: Layout) -> Iterator[Item]:

@@ -25,6 +25,7 @@ def _neither(reason: str) -> Decision:
 
 
 _FIXED = "Its nodes are a fixed list."
+_NO_LOGIN = "People log in to its master."
 _NO_BUCKETS = "It grants nodes no buckets."
 _NO_USERS = Decision(
     "Its people are in a directory server, and KeyName names a key pair without holding the key.",
@@ -76,6 +77,10 @@ DECISIONS = {
     "head.watch": _neither(
         "It needs remote state. Where a pool relies on `watch`, the spec says how to add it."
     ),
+    "login.instance_type": Decision(Carried("LoginNodes.Pools.InstanceType"), _NO_LOGIN),
+    "login.disk": Decision("A pool of login nodes has no size for their disks.", _NO_LOGIN),
+    "login.image": _OWN_IMAGE,
+    "login.host": _EXISTING_HOSTS,
     "pools.*.instance_type": Decision(
         Carried("InstanceType", "InstanceTypes"), Carried("instance_type", "node_instance_type")
     ),

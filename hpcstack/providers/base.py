@@ -101,7 +101,7 @@ class TerraformProvider:
 
 @dataclass(frozen=True)
 class Group:
-    """The head or a pool, with every default and `auto` worked out."""
+    """The head, the login node or a pool, with every default and `auto` worked out."""
 
     fabric: Fabric = "tcp"
     architecture: Literal["x86_64", "arm64"] = "x86_64"
@@ -121,7 +121,7 @@ class Layout:
 
     egress: Egress
     groups: Mapping[str, Group]
-    """By pool name, and `head`."""
+    """By pool name, `head` and `login`."""
     volume_gib: Mapping[str, int | None] = field(default_factory=dict)
 
 

@@ -47,7 +47,7 @@ def check_machines(spec: Spec, provider: Provider) -> Iterator[Problem]:
             yield from _check_fabric(path, machine, facts, table, provider)
             yield from _check_pool(path, machine, facts, region, provider)
             yield from _check_fallbacks(path, machine, facts, spec, table, provider)
-    yield from _check_architectures(known)
+    yield from _check_architectures(known, spec)
 
 
 def _join_words(words: Iterable[str], last: str = "and") -> str:
@@ -173,15 +173,18 @@ def _check_fallbacks(
             yield Problem("fallback-unlike", where, message, hint)
 
 
-def _check_architectures(known: dict[str, MachineType]) -> Iterator[Problem]:
+def _check_architectures(known: dict[str, MachineType], spec: Spec) -> Iterator[Problem]:
     if not known:
         return
     (first, base), *others = known.items()
     for name, facts in others:
         if facts.architecture != base.architecture:
-            owner = "the head" if first == HEAD else f"pool {first}"
+            owner = (
+                f"pool {first}" if first in spec.pools else "the head" if first == HEAD else "the login node"
+            )
             message = (
                 f"{facts.name} is {facts.architecture}, but {owner} ({base.name}) is {base.architecture}."
             )
             hint = "A job's `build` runs on the head, and shared programs run on one architecture only."
-            yield Problem("mixed-architectures", ("pools", name, "instance_type"), message, hint, "warning")
+            path = ("pools", name) if name in spec.pools else (name,)
+            yield Problem("mixed-architectures", (*path, "instance_type"), message, hint, "warning")

@@ -61,6 +61,7 @@ def rehearsal(spec: Spec) -> tuple[Spec, list[str]]:
         "name": spec.name,
         "provider": {"name": "local"},
         "os": system,
+        **({"login": {}} if spec.login else {}),
         "pools": pools,
         "storage": {name: {"mount": spec.mount_of(name)} for name in spec.storage},
         "software": spec.software,

@@ -6,11 +6,11 @@ from pydantic import BaseModel
 
 from hpcstack.providers.allowed_cidrs import check_allowed_cidrs
 from hpcstack.providers.base import Provider
-from hpcstack.spec.models import HEAD, Spec
+from hpcstack.spec.models import Spec
 from hpcstack.spec.problems import KeyPath, Problem
 
 # Fields that only some providers can honour, each with the hint for when it is required. A bare name is
-# a field of the head, of a pool or of its `spot`.
+# a field of the head, of the login node, of a pool or of its `spot`.
 PROVIDER_FIELDS = {
     "provider.region": "Name the region to run in.",
     "provider.zone": "Name the zone to run in.",
@@ -23,7 +23,7 @@ PROVIDER_FIELDS = {
     "instance_type": "`hpcstack catalog list` shows the types.",
     "disk": "",
     "image": "",
-    "host": "Give the head's address.",
+    "host": "Give the host's address.",
     "hosts": "List the addresses of the pool's hosts.",
     "count": "",
     "reservation": "",
@@ -111,7 +111,8 @@ def _check_choices(spec: Spec, provider: Provider) -> Iterator[Problem]:
 
 
 def _check_names(spec: Spec, provider: Provider) -> Iterator[Problem]:
-    longest = max((HEAD, *(f"{name}-{pool.limit}" for name, pool in spec.pools.items())), key=len)
+    last_nodes = (f"{name}-{pool.limit}" for name, pool in spec.pools.items())
+    longest = max((*spec.non_pool_machines, *last_nodes), key=len)
     full, limit = f"{spec.name}-{longest}", provider.capabilities.max_name
     if len(full) > limit:
         message = f"The node name {full} has {len(full)} characters; {provider.title} allows {limit}."

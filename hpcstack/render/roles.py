@@ -71,6 +71,7 @@ def role_variables(spec: Spec, provider: Provider, layout: Layout) -> dict[str, 
             {_STORAGE_TYPES[v.kind] for v in spec.storage.values() if not provider.capabilities.containers}
         ),
         "hpcstack_home_mount": spec.mount_of(spec.home_volume),
+        "hpcstack_has_login": spec.login is not None,
         "hpcstack_watch": spec.head.watch,
         "hpcstack_buckets": bool(spec.access.buckets),
         "hpcstack_mpi": spec.software.mpi,

@@ -11,7 +11,7 @@ from hpcstack.render.packer import nodes_runtime
 from hpcstack.render.resolved import ResolvedCluster
 from hpcstack.render.tree import json_file, read_tree, under
 from hpcstack.spec.fleet import Fleet, number
-from hpcstack.spec.models import HEAD, Backend
+from hpcstack.spec.models import Backend
 
 _INHERITED = "root/provider.tf"
 
@@ -31,8 +31,8 @@ def module_variables(cluster: ResolvedCluster, fleet: Fleet | None = None) -> di
             "fabric": group.fabric,
             "public": group.public,
         }
-        if name == HEAD:
-            nodes[HEAD] = _given(node | {"instance_type": machine.instance_type, "host": spec.head.host})
+        if single := spec.non_pool_machines.get(name):
+            nodes[name] = _given(node | {"instance_type": single.instance_type, "host": single.host})
             continue
         for node_name, pool in (fleet or Fleet()).nodes(spec, name).items():
             spot = pool.market == "spot"

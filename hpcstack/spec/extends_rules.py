@@ -24,8 +24,9 @@ def check_inherited(spec: Spec, document: Document) -> Iterator[Problem]:
             f"Every spec that extends this base would keep its state in {spec.state.place}.",
             f"Give state.config.{keys[-1]} a value of its own in {document.file}.",
         )
-    hosts: list[KeyPath] = [("pools", name, "hosts") for name, pool in spec.pools.items() if pool.hosts]
-    for path in [("head", "host"), *hosts] if spec.head.host else hosts:
+    hosts: list[KeyPath] = [(name, "host") for name, one in spec.non_pool_machines.items() if one.host]
+    hosts += [("pools", name, "hosts") for name, pool in spec.pools.items() if pool.hosts]
+    for path in hosts:
         if is_inherited(*path):
             message = (
                 "Every spec that extends this base would run on the same hosts, and could destroy the others."

@@ -1,4 +1,4 @@
-"""The spec's `head` and `pools`."""
+"""The spec's `head`, `login` and `pools`."""
 
 from typing import Annotated, Literal
 
@@ -8,6 +8,9 @@ from hpcstack.spec.names import Fabric, Host, Identifier, Market
 from hpcstack.spec.values import GIB, AnyCase, Duration, Model, Size
 
 HEAD = "head"
+LOGIN = "login"
+NON_POOL_NODES = frozenset({HEAD, LOGIN})
+"""Names of nodes, never of groups: a spec without a login node may have a pool named `login`."""
 RESERVED_POOLS = {HEAD: "the head node", "default": "Slurm", "all": "Slurm"}
 """Names that no pool can have, each with its owner."""
 MAX_FALLBACKS = 10
@@ -16,7 +19,7 @@ DEFAULT_DISK = 50 * GIB
 
 
 class Machine(Model):
-    """What the head and the pools have in common."""
+    """What the head, the login node and the pools have in common."""
 
     instance_type: Identifier | None = None
     """The provider's machine type. Required on a cloud."""
@@ -27,12 +30,19 @@ class Machine(Model):
 
 
 class Head(Machine):
-    """The login node and Slurm controller. It runs no jobs and is never spot."""
+    """Slurm's controller. It runs no jobs and is never spot."""
 
     host: Host | None = None
     """On existing hosts: the head's address, or its name in your SSH configuration."""
     watch: bool = False
     """Whether `watch` runs there as a service, with a cloud role of its own. It needs remote `state`."""
+
+
+class Login(Machine):
+    """Where people log in and work. It runs no Slurm daemon and no jobs, and is never spot."""
+
+    host: Host | None = None
+    """On existing hosts: its address, or its name in your SSH configuration."""
 
 
 class Fallback(Model):

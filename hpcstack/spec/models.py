@@ -10,11 +10,14 @@ from pydantic import Field
 from hpcstack.spec.machines import (
     DEFAULT_DISK,
     HEAD,
+    LOGIN,
     MAX_FALLBACKS,
     MAX_NODES,
+    NON_POOL_NODES,
     RESERVED_POOLS,
     Fallback,
     Head,
+    Login,
     Machine,
     Pool,
     Spot,
@@ -55,8 +58,10 @@ __all__ = [
     "DEFAULT_DISK",
     "DEFAULT_NFS_SIZE",
     "HEAD",
+    "LOGIN",
     "MAX_FALLBACKS",
     "MAX_NODES",
+    "NON_POOL_NODES",
     "RESERVED_POOLS",
     "Access",
     "Backend",
@@ -70,6 +75,7 @@ __all__ = [
     "Host",
     "Identifier",
     "Location",
+    "Login",
     "Machine",
     "Market",
     "Module",
@@ -133,7 +139,7 @@ class Access(Model):
     """The ways in and out."""
 
     allowed_cidrs: list[Cidr] = Field(default=[], max_length=50)
-    """The addresses that may reach the head over SSH. Required on a cloud."""
+    """The addresses that may reach the head and the login node over SSH. Required on a cloud."""
     buckets: list[Bucket] = Field(default=[], max_length=20)
     """Buckets that nodes may use."""
     cluster_key: bool = True
@@ -214,8 +220,8 @@ class Budget(Model):
     """A plan that could cost more in USD an hour is refused. A machine with no price is not counted, and gets
     a warning."""
     ttl: Duration | None = None
-    """The pools' nodes end this long after a person's last apply, whatever they run. The head and the
-    storage stay."""
+    """The pools' nodes end this long after a person's last apply, whatever they run. The head, the login
+    node and the storage stay."""
 
 
 class Spec(Model):
@@ -238,7 +244,9 @@ class Spec(Model):
     projects: dict[Name, Project] = Field(default={}, max_length=500)
     """Slurm accounts, with fair share, limits and budgets. Without any, jobs may name any account."""
     head: Head = Field(default_factory=Head)
-    """The login node and Slurm controller."""
+    """Slurm's controller. People log in to it, unless there is a `login` node."""
+    login: Login | None = None
+    """A machine of its own for people to log in to, so that their work cannot starve the controller."""
     pools: dict[Name, Pool] = Field(min_length=1, max_length=200)
     """The nodes that run jobs, by pool name. The first pool is Slurm's default partition."""
     partitions: dict[Name, Partition] = Field(default={}, max_length=100)
@@ -261,16 +269,26 @@ class Spec(Model):
     tags: dict[str, Text] = Field(default={})
     """Put on everything that is made in a cloud."""
 
+    @property
+    def non_pool_machines(self) -> dict[str, Head | Login]:
+        """The head and any login node, by name."""
+        return {HEAD: self.head, LOGIN: self.login} if self.login else {HEAD: self.head}
+
+    def machine(self, group: str) -> Machine:
+        """The settings of a pool, of `head` or of `login`."""
+        return self.pools.get(group) or self.non_pool_machines[group]
+
     def machines(self) -> Iterator[tuple[KeyPath, str, Machine]]:
-        """The head and then each pool: its path in the spec, its name and its settings."""
-        yield (HEAD,), HEAD, self.head
+        """The head, any login node and then each pool: its path in the spec, its name and its settings."""
+        for name, machine in self.non_pool_machines.items():
+            yield (name,), name, machine
         for name, pool in self.pools.items():
             yield ("pools", name), name, pool
 
     def node_names(self, group: str) -> list[str]:
-        """The nodes of a pool, or of `head`."""
-        if group == HEAD:
-            return [HEAD]
+        """The nodes of a pool, of `head` or of `login`."""
+        if group not in self.pools:
+            return [group]
         return [f"{group}-{number}" for number in range(1, self.pools[group].size + 1)]
 
     def max_time_of(self, partition: str) -> int | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ipaddress import IPv4Network, collapse_addresses
 from pathlib import Path, PurePosixPath
 
-from hpcstack.spec.models import MAX_NODES, RESERVED_POOLS, Spec
+from hpcstack.spec.models import LOGIN, MAX_NODES, RESERVED_POOLS, Spec
 from hpcstack.spec.module_rules import check_modules
 from hpcstack.spec.problems import Problem
 from hpcstack.spec.scheduling_rules import check_partitions, check_projects
@@ -54,6 +54,9 @@ def _check_pools(spec: Spec) -> Iterator[Problem]:
             yield Problem(
                 "name-reserved", ("pools", name), f"The name {name} belongs to {owner}.", "Try compute."
             )
+        if name == LOGIN and spec.login:
+            message = "A cluster cannot have both a login node and a pool named login."
+            yield Problem("name-reserved", ("pools", name), message, "Rename the pool, or remove `login`.")
         if pool.hosts and "count" in pool.model_fields_set and pool.count != len(pool.hosts):
             message = f"count is {pool.count}, but hosts lists {len(pool.hosts)}."
             yield Problem("count-mismatch", ("pools", name, "count"), message, "Remove count.")
@@ -108,7 +111,7 @@ def _check_cidr(spec: Spec) -> Iterator[Problem]:
     if not any(network.cidr.subnet_of(usable) for usable in _USABLE_RANGES):
         hint = f"Use a part of {', '.join(map(str, _USABLE_RANGES))}."
         yield Problem("cidr-not-private", path, f"{network.cidr} is not a private range.", hint)
-    nodes = 1 + sum(pool.limit for pool in spec.pools.values())
+    nodes = len(spec.non_pool_machines) + sum(pool.limit for pool in spec.pools.values())
     if nodes + _SPARE_ADDRESSES > network.cidr.num_addresses:
         hint = f"Use a /{32 - (nodes + _SPARE_ADDRESSES).bit_length()} or larger."
         yield Problem("cidr-too-small", path, f"{network.cidr} has no room for {nodes:,} nodes.", hint)

@@ -83,8 +83,9 @@ def ssh_config(
         if node.get("ssh_proxy"):
             options.append("ProxyCommand " + shlex.join(node["ssh_proxy"]).replace("%", "%%"))
         elif not node.get("ssh_host"):
-            head = f"{prefix}-head" if prefix else destination("head", nodes["head"])
-            options.append(f"ProxyJump {user or outputs['login_user']}@{head}")
+            via = "login" if user and "login" in nodes else "head"
+            jump = f"{prefix}-{via}" if prefix else destination(via, nodes[via])
+            options.append(f"ProxyJump {user or outputs['login_user']}@{jump}")
         lines += [
             f"Host {' '.join(aliases)}",
             f"  HostName {node.get('ssh_host') or node['private_address']}",

@@ -13,6 +13,7 @@ from threading import Event, Thread
 from typing import IO, Any
 
 from hpcstack.errors import HpcstackError
+from hpcstack.spec.machines import HEAD, LOGIN, NON_POOL_NODES
 from hpcstack.spec.problems import suggest
 from hpcstack.tools.inventory import CLUSTER_USER
 
@@ -24,6 +25,7 @@ _NO_FAILURE = re.compile(
     rb"(?m)^(?:Warning: Permanently added|Pseudo-terminal|Connection to \S+ closed\.|Shared |channel \d).*\n"
 )
 _UNATTENDED = ("BatchMode=yes", "RequestTTY=no", "ClearAllForwardings=yes")
+_RELAY = ("ssh", *(f"-o{option}" for option in (*_UNATTENDED, "ConnectTimeout=15", "ServerAliveInterval=15")))
 
 
 class Unreachable(HpcstackError):
@@ -48,11 +50,24 @@ class Unreachable(HpcstackError):
 
 @dataclass(frozen=True)
 class Ssh:
-    """Every method raises Unreachable for SSH's own failures. Arguments arrive on the node as given."""
+    """Every method raises Unreachable for SSH's own failures. Arguments arrive on the node as given.
+
+    With the login node as the only destination, `run` and `stream` reach the head by its `ssh head`.
+    """
 
     config: Path
     destinations: Mapping[str, str]
     user: str | None
+
+    @property
+    def default_node(self) -> str:
+        return LOGIN if LOGIN in self.destinations else HEAD
+
+    def _route(self, node: str, argv: Sequence[str]) -> tuple[str, str]:
+        """The node to log in to, and its shell line."""
+        if node == HEAD and self.destinations.keys() == {LOGIN}:
+            return LOGIN, shlex.join([*_RELAY, HEAD, shlex.join(argv)])
+        return node, shlex.join(argv)
 
     def destination(self, node: str) -> str:
         if node not in self.destinations:
@@ -96,7 +111,7 @@ class Ssh:
             results.append(done)
             return done.returncode, done.stderr
 
-        self._call(node, shlex.join(argv), _UNATTENDED, call)
+        self._call(*self._route(node, argv), _UNATTENDED, call)
         return results[0]
 
     def stream(self, node: str, argv: Sequence[str], on_output: Callable[[bytes], object]) -> tuple[int, str]:
@@ -119,7 +134,7 @@ class Ssh:
             return errors.read()
 
         with tempfile.TemporaryFile() as errors:
-            status = self._call(node, shlex.join(argv), _UNATTENDED, call)
+            status = self._call(*self._route(node, argv), _UNATTENDED, call)
             return status, read_errors().decode(errors="replace").strip()
 
     def attach(self, node: str, line: str, terminal: bool, forwards: Sequence[str] = ()) -> int:
@@ -140,7 +155,7 @@ class Ssh:
             options = [*options, "ExitOnForwardFailure=yes", "ClearAllForwardings=no", "ControlPath=none"]
         words = ["ssh", *flags, *(f"-L{forward}" for forward in forwards)]
         # Only at this level does SSH say that PAM has refused a user, and pass on PAM's reason.
-        if may_be_refused := node != "head" and self.user != CLUSTER_USER:
+        if may_be_refused := node not in NON_POOL_NODES and self.user != CLUSTER_USER:
             words.append("-oLogLevel=INFO")
         try:
             return self._call(node, line, options, lambda argv: (subprocess.call(words + argv[1:]), b""))
@@ -206,7 +221,7 @@ class Ssh:
         """Each source, and the target, is a path here, or NODE:PATH."""
 
         def scp_argument(text: str) -> str:
-            node, path = split_remote(text)
+            node, path = split_remote(text, self.default_node)
             if node is not None:
                 return f"{self.destination(node)}:{path}"
             return path if path.startswith("/") else f"./{path}"
@@ -218,10 +233,10 @@ class Ssh:
             raise HpcstackError(f"The copy failed: {done.stderr.decode(errors='replace').strip()}")
 
 
-def split_remote(place: str) -> tuple[str | None, str]:
-    """As scp reads it: a colon before any slash names a node. With no name, it is the head."""
+def split_remote(place: str, default_node: str = HEAD) -> tuple[str | None, str]:
+    """As scp reads it: a colon before any slash names a node."""
     node, colon, path = place.partition(":")
-    return (node or "head", path) if colon and "/" not in node else (None, place)
+    return (node or default_node, path) if colon and "/" not in node else (None, place)
 
 
 def ensure_key(path: Path) -> str:

@@ -15,7 +15,7 @@ locals {
   }
   system = local.systems[var.settings.os]
 
-  instance_types = toset(concat([var.nodes["head"].instance_type], values(local.choices)[*].instance_type))
+  instance_types = toset(concat([var.nodes["head"].instance_type], values(local.login)[*].instance_type, values(local.choices)[*].instance_type))
 
   # A One Zone EFS file system can be mounted only from its zone.
   possible_zones = setintersection(concat(

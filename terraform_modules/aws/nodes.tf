@@ -1,5 +1,6 @@
 locals {
   facts = data.aws_ec2_instance_type.facts
+  login = { for name, node in var.nodes : name => node if name == "login" }
 
   # Each kind of node that a pool may have gets a launch template, whether or not there is such a node now.
   choices = merge([
@@ -7,7 +8,7 @@ locals {
       for choice in pool.choices : "${name}/${choice.instance_type}/${choice.market}" => merge(pool, choice, { pool = name })
     }
   ]...)
-  choice_of = { for name, node in var.nodes : name => "${node.pool}/${node.instance_type}/${node.market}" if name != "head" }
+  choice_of = { for name, node in var.nodes : name => "${node.pool}/${node.instance_type}/${node.market}" if !contains(["head", "login"], name) }
 
   # What cannot be changed on a running node. The template's name is made from it, so a change replaces the nodes.
   shapes = {
@@ -82,6 +83,37 @@ resource "aws_launch_template" "head" {
   }
 }
 
+# As for the head, so that a new login node is where people look for it.
+resource "aws_network_interface" "login" {
+  for_each        = local.login
+  region          = local.region
+  subnet_id       = local.subnet_ids.public
+  security_groups = [aws_security_group.cluster.id, aws_security_group.ssh.id]
+  tags            = { Name = "${var.cluster_name}-login" }
+}
+
+resource "aws_eip" "login" {
+  for_each          = { for name, node in local.login : name => node if node.public && !var.stopped }
+  region            = local.region
+  domain            = "vpc"
+  network_interface = aws_network_interface.login[each.key].id
+  tags              = { Name = "${var.cluster_name}-login" }
+
+  depends_on = [aws_internet_gateway.this]
+}
+
+resource "aws_launch_template" "login" {
+  for_each = local.login
+  region   = local.region
+  name     = "${local.prefix}-login-${var.settings.os}-${aws_network_interface.login[each.key].id}"
+  tags     = { Name = "${var.cluster_name}-login" }
+
+  network_interfaces {
+    device_index         = 0
+    network_interface_id = aws_network_interface.login[each.key].id
+  }
+}
+
 # aws_instance itself cannot ask for EFA.
 resource "aws_launch_template" "pool" {
   for_each = local.shapes
@@ -132,7 +164,7 @@ resource "aws_instance" "node" {
 
   # A node that its timer had only stopped would go on billing for its disk. hpcstack changes this to stop once
   # the node has no timer. A one-time spot instance cannot stop.
-  instance_initiated_shutdown_behavior = each.key != "head" && (var.timer != null || each.value.market == "spot") ? "terminate" : "stop"
+  instance_initiated_shutdown_behavior = can(local.choice_of[each.key]) && (var.timer != null || each.value.market == "spot") ? "terminate" : "stop"
 
   # Some images have cloud-init write /etc/hosts at every boot, which would lose the other nodes' names.
   user_data = "#cloud-config\n${jsonencode(merge(
@@ -141,11 +173,11 @@ resource "aws_instance" "node" {
       manage_etc_hosts    = false
       ssh_authorized_keys = concat(var.first_boot_keys, var.watch_keys)
     },
-    [for timer in var.timer[*] : { bootcmd = [["sh", "-c", timer.script]] } if each.key != "head"]...
+    [for timer in var.timer[*] : { bootcmd = [["sh", "-c", timer.script]] } if can(local.choice_of[each.key])]...
   ))}\n"
 
   launch_template {
-    id      = each.key == "head" ? aws_launch_template.head.id : aws_launch_template.pool[local.choice_of[each.key]].id
+    id      = each.key == "head" ? aws_launch_template.head.id : each.key == "login" ? aws_launch_template.login[each.key].id : aws_launch_template.pool[local.choice_of[each.key]].id
     version = "$Latest"
   }
 
@@ -166,7 +198,7 @@ resource "aws_instance" "node" {
   dynamic "cpu_options" {
     for_each = [
       for facts in [local.facts[each.value.instance_type]] : facts.default_cores
-      if each.key != "head" && !each.value.smt && try(facts.default_threads_per_core > 1 && contains(facts.valid_threads_per_core, 1) && contains(facts.valid_cores, facts.default_cores), false)
+      if can(local.choice_of[each.key]) && !each.value.smt && try(facts.default_threads_per_core > 1 && contains(facts.valid_threads_per_core, 1) && contains(facts.valid_cores, facts.default_cores), false)
     ]
 
     content {
@@ -204,7 +236,7 @@ resource "aws_instance" "node" {
     ignore_changes = [ami, user_data, instance_initiated_shutdown_behavior, launch_template[0].version]
   }
 
-  depends_on = [aws_route.internet, aws_route.nat, aws_route_table_association.this, aws_eip.head]
+  depends_on = [aws_route.internet, aws_route.nat, aws_route_table_association.this, aws_eip.head, aws_eip.login]
 }
 
 resource "aws_eip" "node" {

@@ -1,10 +1,10 @@
 output "nodes" {
-  description = "Each node's id and addresses. Only the head is reached directly."
+  description = "Each node's id and addresses. Only the head and the login node are reached directly."
   value = {
     for name, node in aws_instance.node : name => {
       id              = node.id
       private_address = node.private_ip
-      ssh_host        = name != "head" ? null : var.nodes[name].public ? one(aws_eip.head[*].public_ip) : node.private_ip
+      ssh_host        = !contains(["head", "login"], name) ? null : !var.nodes[name].public ? node.private_ip : one(name == "head" ? aws_eip.head[*].public_ip : values(aws_eip.login)[*].public_ip)
       ssh_proxy       = null
     }
   }

@@ -63,7 +63,7 @@ resource "azurerm_linux_virtual_machine" "node" {
   admin_username        = local.login_user
   tags                  = merge(var.tags, { hpcstack-pool = each.value.pool })
 
-  custom_data = one([for timer in var.timer[*] : base64encode("#cloud-boothook\n${timer.script}") if each.key != "head"])
+  custom_data = one([for timer in var.timer[*] : base64encode("#cloud-boothook\n${timer.script}") if !contains(["head", "login"], each.key)])
 
   availability_set_id           = each.value.fabric == "infiniband" ? azurerm_availability_set.infiniband[each.value.pool].id : null
   proximity_placement_group_id  = local.sizes[local.size_of[each.key]].proximity ? azurerm_proximity_placement_group.pool[local.size_of[each.key]].id : null

@@ -148,7 +148,7 @@ resource "azurerm_network_interface_security_group_association" "this" {
   for_each = var.nodes
 
   network_interface_id      = azurerm_network_interface.this[each.key].id
-  network_security_group_id = azurerm_network_security_group.this[each.key == "head" ? "head" : "pools"].id
+  network_security_group_id = azurerm_network_security_group.this[contains(["head", "login"], each.key) ? "head" : "pools"].id
 }
 
 resource "azurerm_public_ip" "nat" {

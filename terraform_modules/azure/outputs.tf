@@ -4,7 +4,7 @@ output "nodes" {
     for name, node in azurerm_linux_virtual_machine.node : name => {
       id              = node.virtual_machine_id # The resource id is made from the name, and outlives a replacement.
       private_address = azurerm_network_interface.this[name].private_ip_address
-      ssh_host        = name == "head" && !var.stopped ? azurerm_public_ip.this[name].ip_address : null
+      ssh_host        = contains(["head", "login"], name) && !var.stopped ? azurerm_public_ip.this[name].ip_address : null
       ssh_proxy       = null
     }
   }

@@ -3,7 +3,7 @@ variable "settings" {
   type = object({
     region = string
     zone   = optional(string)
-    # By pool name, and head.
+    # By pool name, head and login.
     groups = map(object({
       infiniband    = bool
       image_to_find = optional(string) # an image key

@@ -14,9 +14,9 @@ variable "cluster_id" {
 }
 
 variable "nodes" {
-  description = "Every node by name. The one named head is the only one that SSH reaches from outside."
+  description = "Every node by name. SSH reaches only head and, if there is one, login from outside. Neither is in a pool."
   type = map(object({
-    pool          = string # "head" for the head
+    pool          = string # its own name for head and login
     instance_type = optional(string)
     architecture  = optional(string, "x86_64") # or arm64
     image         = optional(string)           # when null, the module looks up image_key
@@ -45,7 +45,7 @@ variable "storage" {
 }
 
 variable "network" {
-  description = "The private network, and who may reach the head."
+  description = "The private network, and who may reach the head and the login node."
   type = object({
     cidr          = string
     subnet        = optional(string)

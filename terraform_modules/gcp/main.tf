@@ -56,7 +56,7 @@ resource "google_compute_instance" "node" {
   hostname     = "${each.key}.hpcstack"
   zone         = local.zone
   machine_type = each.value.instance_type
-  tags         = each.key == "head" ? [local.prefix, "${local.prefix}-head"] : [local.prefix]
+  tags         = contains(["head", "login"], each.key) ? [local.prefix, "${local.prefix}-head"] : [local.prefix]
   labels       = merge(var.tags, { hpcstack-pool = each.value.pool })
 
   resource_policies         = local.types[each.key].compact ? [google_compute_resource_policy.compact["${each.value.pool}/${each.value.instance_type}"].self_link] : []
@@ -70,7 +70,7 @@ resource "google_compute_instance" "node" {
       block-project-ssh-keys = "TRUE"
       ssh-keys               = join("\n", [for key in concat(var.first_boot_keys, var.watch_keys) : "${local.login_user}:${key}"])
     },
-    [for timer in var.timer[*] : { startup-script = timer.script } if each.key != "head"]...
+    [for timer in var.timer[*] : { startup-script = timer.script } if !contains(["head", "login"], each.key)]...
   )
 
   boot_disk {
@@ -105,9 +105,9 @@ resource "google_compute_instance" "node" {
 
     dynamic "access_config" {
       # A pool node's address is ephemeral, and is given back as the node stops.
-      for_each = each.value.public && !(each.key == "head" && var.stopped) ? [1] : []
+      for_each = each.value.public && !(contains(["head", "login"], each.key) && var.stopped) ? [1] : []
       content {
-        nat_ip = each.key == "head" ? one(google_compute_address.head_public[*].address) : null
+        nat_ip = each.key == "head" ? one(google_compute_address.head_public[*].address) : each.key == "login" ? one(google_compute_address.login_public[*].address) : null
       }
     }
   }

@@ -128,6 +128,18 @@ resource "google_compute_address" "head_public" {
   }
 }
 
+resource "google_compute_address" "login_public" {
+  count = contains(keys(var.nodes), "login") && !var.stopped ? 1 : 0
+
+  name   = "${local.prefix}-login-public"
+  region = var.settings.region
+  labels = var.tags
+
+  lifecycle {
+    create_before_destroy = true
+  }
+}
+
 resource "google_compute_router" "this" {
   count = local.own_nat ? 1 : 0
 

@@ -4,7 +4,7 @@ output "nodes" {
     for name, node in google_compute_instance.node : name => {
       id              = node.instance_id # The resource id is made from the name, and outlives a replacement.
       private_address = node.network_interface[0].network_ip
-      ssh_host        = name == "head" ? one(google_compute_address.head_public[*].address) : null
+      ssh_host        = name == "head" ? one(google_compute_address.head_public[*].address) : name == "login" ? one(google_compute_address.login_public[*].address) : null
       ssh_proxy       = null
     }
   }

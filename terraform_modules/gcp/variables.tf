@@ -4,7 +4,7 @@ variable "settings" {
     project = string
     region  = string
     zone    = optional(string) # when null, the first that has every machine type
-    # By pool name, and head.
+    # By pool name, head and login.
     groups = map(object({
       rdma          = bool
       image_to_find = optional(string) # an image key

@@ -32,7 +32,10 @@ locals {
       )
     }
   }
-  head_names = formatlist("projects/${var.settings.project}/zones/${local.zone}/%s/${local.prefix}-head", ["instances", "disks"])
+  non_pool_names = flatten([
+    for name in ["head", "login"] :
+    formatlist("projects/${var.settings.project}/zones/${local.zone}/%s/${local.prefix}-${name}", ["instances", "disks"]) if contains(keys(var.nodes), name)
+  ])
 }
 
 resource "google_service_account" "watch" {
@@ -63,7 +66,7 @@ resource "google_project_iam_member" "watch" {
       title = "hpcstack-${var.cluster_id}"
       expression = join(" && ", concat(
         ["(${join(" || ", formatlist("resource.name.startsWith('projects/${var.settings.project}/%s')", condition.value))})"],
-        each.key == "launch" ? formatlist("resource.name != '%s'", local.head_names) : [],
+        each.key == "launch" ? formatlist("resource.name != '%s'", local.non_pool_names) : [],
       ))
     }
   }

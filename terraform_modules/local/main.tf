@@ -83,7 +83,7 @@ resource "terraform_data" "node" {
   triggers_replace = { cluster_id = var.cluster_id, name = each.key }
 
   # What user data is to a cloud's machine.
-  input = one([for timer in var.timer[*] : timer.script if each.key != "head"])
+  input = one([for timer in var.timer[*] : timer.script if !contains(["head", "login"], each.key)])
 
   provisioner "local-exec" {
     when        = destroy

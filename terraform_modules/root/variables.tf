@@ -21,7 +21,7 @@ variable "storage" {
 }
 
 variable "network" {
-  description = "The private network, and who may reach the head."
+  description = "The private network, and who may reach the head and the login node."
   type        = any
 }
 

@@ -54,9 +54,9 @@ resource "vultr_instance" "node" {
   hostname          = each.key
   tags              = local.tags
   vpc_ids           = [vultr_vpc.cluster.id]
-  firewall_group_id = vultr_firewall_group.inbound[each.key == "head" ? "head" : "pools"].id
+  firewall_group_id = vultr_firewall_group.inbound[contains(["head", "login"], each.key) ? "head" : "pools"].id
   ssh_key_ids       = local.ssh_key_ids
-  user_data         = each.key == "head" ? local.boot_hook : local.pool_boot_hook
+  user_data         = contains(["head", "login"], each.key) ? local.boot_hook : local.pool_boot_hook
   activation_email  = false
 
   lifecycle {
@@ -80,7 +80,7 @@ resource "vultr_bare_metal_server" "node" {
   ssh_key_ids      = local.ssh_key_ids
   activation_email = false
 
-  user_data = join("\n", [each.key == "head" ? local.boot_hook : local.pool_boot_hook, templatefile("${path.module}/bare_metal_boot.sh.tftpl", {
+  user_data = join("\n", [contains(["head", "login"], each.key) ? local.boot_hook : local.pool_boot_hook, templatefile("${path.module}/bare_metal_boot.sh.tftpl", {
     cidr    = cidrsubnet(var.network.cidr, 0, 0)
     program = filebase64("${path.module}/bare_metal_host.py")
   })])

@@ -8,7 +8,7 @@ output "nodes" {
     { for name, node in vultr_instance.node : name => {
       id              = node.id
       private_address = node.internal_ip
-      ssh_host        = name == "head" ? node.main_ip : null
+      ssh_host        = contains(["head", "login"], name) ? node.main_ip : null
       ssh_proxy       = null
     } },
     { for name, node in vultr_bare_metal_server.node : name => {

@@ -3,3 +3,9 @@
 accounting_packages: >-
   {{ ['slurmdbd', 'mariadb-server-core', 'mariadb-client'] if ansible_facts.os_family == 'Debian'
      else ['slurm-slurmdbd', 'mariadb-server'] }}
+# `AccountingSettings` in hpcstack/node/protocol/accounting.py.
+accounting_settings:
+  version: 1
+  folder: "{{ accounting_folder }}"
+  projects: "{{ accounting_projects | zip(accounting_projects.values()) | list }}"
+  users: "{{ accounting_users }}"

@@ -8,3 +8,4 @@ base_watch: false
 base_stamps: []
 base_uid: 4700
 base_boot_timeout: 900
+base_has_login: false

@@ -51,6 +51,10 @@ argument_specs:
         type: list
         elements: str
         required: true
+      base_has_login:
+        description: Whether the cluster has a login node.
+        type: bool
+        default: false
       base_is_head:
         description: Whether this node makes the home folder and the secrets.
         type: bool

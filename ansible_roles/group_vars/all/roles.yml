@@ -2,9 +2,10 @@
 # What each role is given, from the values in spec.json and the inventory.
 # Not in vars_files, which Ansible parses again for every task on every node.
 hpcstack_is_head: "{{ inventory_hostname == 'head' }}"
+hpcstack_runs_jobs: "{{ hpcstack_pool in hpcstack_pools }}"
 hpcstack_for_image: "{{ hpcstack_baking | default(false) | bool }}"
-hpcstack_fabric: "{{ 'tcp' if hpcstack_is_head else hpcstack_pools[hpcstack_pool].fabric }}"
-hpcstack_gpus: "{{ 0 if hpcstack_is_head else hpcstack_pools[hpcstack_pool].gpus }}"
+hpcstack_fabric: "{{ hpcstack_pools[hpcstack_pool].fabric if hpcstack_runs_jobs else 'tcp' }}"
+hpcstack_gpus: "{{ hpcstack_pools[hpcstack_pool].gpus if hpcstack_runs_jobs else 0 }}"
 hpcstack_in_container: "{{ hpcstack_containers or 'container' in ansible_facts.virtualization_tech_guest }}"
 hpcstack_private: "{{ hpcstack_home_mount }}/.hpcstack/{{ hpcstack_cluster_id }}"
 
@@ -27,6 +28,7 @@ base_home: "{{ hpcstack_home_mount }}/home/hpc"
 base_secrets: "{{ hpcstack_private }}/secrets"
 base_pools: "{{ hpcstack_pools | list }}"
 base_is_head: "{{ hpcstack_is_head }}"
+base_has_login: "{{ hpcstack_has_login }}"
 base_watch: "{{ hpcstack_watch }}"
 
 watch_admins: "{{ [base_uid] + hpcstack_users | selectattr('admin') | map(attribute='uid') | list }}"
@@ -42,6 +44,7 @@ storage_clients: "{{ base_trusted }}"
 users_wanted: "{{ hpcstack_users }}"
 users_admin_keys: "{{ hpcstack_ssh_keys }}"
 users_is_head: "{{ hpcstack_is_head }}"
+users_has_login: "{{ hpcstack_has_login }}"
 users_homes: "{{ hpcstack_home_mount }}/home"
 users_node_keys: "{{ hpcstack_private }}/user_keys"
 users_trusted: "{{ base_trusted }}"
@@ -60,9 +63,9 @@ mpi_interface: "{{ base_node.interface }}"
 mpi_network: >-
   {{ hpcstack_cidr if hpcstack_pools.values() | selectattr('varies') | list
      or base_nodes.values() | map(attribute='interface') | unique | length > 1 else none }}
-mpi_smt: "{{ not hpcstack_is_head and hpcstack_pools[hpcstack_pool].smt }}"
+mpi_smt: "{{ hpcstack_runs_jobs and hpcstack_pools[hpcstack_pool].smt }}"
 mpi_container: "{{ hpcstack_in_container }}"
-mpi_runs_jobs: "{{ not hpcstack_is_head }}"
+mpi_runs_jobs: "{{ hpcstack_runs_jobs }}"
 
 library_mpi: "{{ 'efa' if mpi_from_efa else mpi_library }}"
 
@@ -72,7 +75,7 @@ spack_is_head: "{{ hpcstack_is_head }}"
 munge_secrets: "{{ base_secrets }}"
 munge_is_head: "{{ hpcstack_is_head }}"
 
-scratch_tiers: "{{ [] if hpcstack_is_head else hpcstack_pools[hpcstack_pool].scratch | default([]) }}"
+scratch_tiers: "{{ hpcstack_pools[hpcstack_pool].scratch | default([]) if hpcstack_runs_jobs else [] }}"
 scratch_memory_share: 0.25
 scratch_container: "{{ hpcstack_containers }}"
 scratch_holdings: "{{ hpcstack_private }}/scratch"
@@ -83,7 +86,7 @@ accounting_mounts: "{{ hpcstack_mounts.values() | list }}"
 accounting_projects: "{{ hpcstack_projects }}"
 accounting_users: "{{ ['hpc'] + hpcstack_users | map(attribute='name') | list }}"
 
-logins_runs_jobs: "{{ not hpcstack_is_head }}"
+logins_runs_jobs: "{{ hpcstack_runs_jobs }}"
 
 workplace_container: "{{ hpcstack_in_container }}"
 workplace_mpi: "{{ mpi_found | default({}) }}"
@@ -100,6 +103,7 @@ slurm_prices: "{{ hpcstack_prices }}"
 slurm_scratch_share: "{{ scratch_memory_share }}"
 slurm_system: "{{ hpcstack_os }}"
 slurm_is_controller: "{{ hpcstack_is_head }}"
+slurm_runs_jobs: "{{ hpcstack_runs_jobs }}"
 slurm_pools: "{{ hpcstack_pools }}"
 slurm_sizes: "{{ hpcstack_sizes | default({}) }}"
 slurm_nodes: "{{ base_nodes }}"

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: On a pool node, admit a user only to a job of theirs. On the head, keep room for the controller
+    short_description: On a pool node, admit a user only to a job of theirs. Elsewhere, limit what one user can take
     options:
       logins_runs_jobs:
         description: Whether this is a pool node.

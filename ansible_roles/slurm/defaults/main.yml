@@ -17,3 +17,4 @@ slurm_projects: {}
 slurm_prices: {}
 slurm_hooks: []
 slurm_mail:
+slurm_runs_jobs: "{{ not slurm_is_controller }}"

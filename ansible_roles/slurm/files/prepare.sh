@@ -1,7 +1,7 @@
 #!/bin/sh
-# Usage: prepare.sh controller STATE_FOLDER SYSTEM, or prepare.sh worker NODE
+# Usage: prepare.sh controller STATE_FOLDER SYSTEM, prepare.sh worker NODE, or prepare.sh client
 # Prints Slurm's version and the node's hardware as NAME=VALUE words. Then readies the node for its own Slurm
-# daemon and turns off the other one, and prints "changed" if that did anything.
+# daemon and turns off any other, and prints "changed" if that did anything.
 set -eu
 version=$(/usr/sbin/slurmd -V)
 echo "Version=${version##* }"
@@ -25,6 +25,12 @@ turn_off() {
         echo changed
     fi
 }
+
+if [ "$1" = client ]; then
+    turn_off slurmctld
+    turn_off slurmd
+    exit
+fi
 
 if [ "$1" = worker ]; then
     turn_off slurmctld

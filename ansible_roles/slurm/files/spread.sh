@@ -15,7 +15,7 @@ install_lists() {
         cmp -s "$new/$list" "/$list" || { cp "$new/$list" "/$list.new"; mv "/$list.new" "/$list"; echo changed; }
     done
     /usr/local/sbin/hpcstack-names
-    /usr/local/sbin/hpcstack-service slurmd /etc/slurm
+    [[ $(cat /etc/hpcstack/name) == login ]] || /usr/local/sbin/hpcstack-service slurmd /etc/slurm
 }
 
 script=$(mktemp)

@@ -7,6 +7,9 @@ argument_specs:
         description: Whether this node runs slurmctld. It then runs no jobs.
         type: bool
         required: true
+      slurm_runs_jobs:
+        description: Whether this node runs slurmd, as by default all but the controller do. A login node has only the clients.
+        type: bool
       slurm_system:
         description: The operating system. When it changes, the controller starts with a new state.
         type: str
@@ -19,7 +22,7 @@ argument_specs:
         type: dict
         default: {}
       slurm_nodes:
-        description: By name, head included, each with address and pool.
+        description: By name, head and login included, each with address and pool.
         type: dict
         required: true
       slurm_others:

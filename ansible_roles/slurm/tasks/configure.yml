@@ -4,7 +4,8 @@
   ansible.builtin.command:
     argv: >-
       {{ ['sh', '-c', lookup('file', 'prepare.sh'), 'prepare']
-         + (['controller', slurm_state, slurm_system] if slurm_is_controller else ['worker', inventory_hostname]) }}
+         + (['controller', slurm_state, slurm_system] if slurm_is_controller
+            else ['worker', inventory_hostname] if slurm_runs_jobs else ['client']) }}
     expand_argument_vars: false
   register: slurm_prepared
   changed_when: "'changed' in slurm_prepared.stdout_lines"
@@ -54,24 +55,21 @@
     dest: /etc/slurm/{{ item }}
     mode: "0700"
   loop: "{{ slurm_hooks }}"
-  when: not slurm_is_controller
+  when: slurm_runs_jobs
 
 - name: Write Slurm's settings
   ansible.builtin.copy:
     content: "{{ slurm_conf if item.name == 'slurm.conf' else lookup('template', item.name ~ '.j2') }}"
     dest: "{{ item.folder | default('/etc/slurm') }}/{{ item.name }}"
     mode: "{{ item.mode | default('0644') }}"
-  loop: "{{ slurm_files + (slurm_controller_files if slurm_is_controller else slurm_worker_files) }}"
+  loop: "{{ slurm_files + (slurm_controller_files if slurm_is_controller else slurm_worker_files if slurm_runs_jobs else []) }}"
   loop_control:
     label: "{{ item.name }}"
   vars:
-    slurm_files:
-      - { name: slurm.conf }
-      - { name: gres.conf }
-      - { name: plugstack.conf }
-      - { name: hpcstack.conf, folder: "/etc/systemd/system/{{ slurm_daemon }}.service.d" }
-    slurm_controller_files: [{ name: job_submit.lua }, { name: mail.json, folder: /etc/hpcstack }]
-    slurm_worker_files: [{ name: cgroup.conf }, { name: task-prolog, mode: "0755" }]
+    slurm_files: [{ name: slurm.conf }, { name: gres.conf }, { name: plugstack.conf }]
+    slurm_unit_file: { name: hpcstack.conf, folder: "/etc/systemd/system/{{ slurm_daemon }}.service.d" }
+    slurm_controller_files: ["{{ slurm_unit_file }}", { name: job_submit.lua }, { name: mail.json, folder: /etc/hpcstack }]
+    slurm_worker_files: ["{{ slurm_unit_file }}", { name: cgroup.conf }, { name: task-prolog, mode: "0755" }]
 
 # With projects, the controller takes jobs only from those whom the database knows.
 - name: Make the accounts

@@ -5,7 +5,7 @@
     argv: "{{ slurm_start }}"
   register: slurm_service
   changed_when: "'changed' in slurm_service.stdout"
-  when: not slurm_is_controller
+  when: slurm_runs_jobs
 
 # Slurm drains a node that booted with less than slurm.conf then said. Drains by a person are left alone.
 - name: Return resized nodes to service

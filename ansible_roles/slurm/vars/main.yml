@@ -3,7 +3,7 @@
 slurm_packages: >-
   {{ ['slurm-client', 'slurmd', 'slurmctld'] if ansible_facts.os_family == 'Debian' else ['slurm', 'slurm-slurmd', 'slurm-slurmctld'] }}
 slurm_pam_packages: ["{{ 'libpam-slurm-adopt' if ansible_facts.os_family == 'Debian' else 'slurm-pam_slurm' }}"]
-slurm_own_pool: "{{ {} if slurm_is_controller else slurm_pools[slurm_nodes[inventory_hostname].pool] }}"
+slurm_own_pool: "{{ slurm_pools[slurm_nodes[inventory_hostname].pool] if slurm_runs_jobs else {} }}"
 # Slurm has version 2 from 22.05. Local nodes share their host's cores and devices, whatever it has.
 slurm_can_use_cgroups: >-
   {{ not slurm_container and slurm_hardware.values() | map(attribute='CgroupVersion')

@@ -16,6 +16,10 @@ argument_specs:
         type: list
         elements: str
         default: []
+      users_has_login:
+        description: Whether the cluster has a login node.
+        type: bool
+        default: false
       users_is_head:
         description: Whether this node makes the homes and keys.
         type: bool

@@ -7,7 +7,7 @@ users_request:
   homes: "{{ users_homes }}"
   node_keys: "{{ users_node_keys }}"
   mounts: "{{ users_mounts }}"
-  hosts: "{{ ['head'] + users_pools | map('regex_replace', '$', '-*') | list }}"
+  hosts: "{{ (['head', 'login'] if users_has_login else ['head']) + users_pools | map('regex_replace', '$', '-*') | list }}"
   trusted: "{{ users_trusted }}"
   login: "{{ ansible_user }}"
   admin_keys: "{{ users_admin_keys }}"

@@ -7,7 +7,7 @@ from hpcstack.cluster.watch.view import View
 from hpcstack.node.slurm import LOST, OURS, REVOKED, Node
 from hpcstack.spec.applied import AppliedSpec
 from hpcstack.spec.fleet import is_fixed, pool_name
-from hpcstack.spec.models import HEAD
+from hpcstack.spec.models import NON_POOL_NODES
 
 TTL_PASSED = "budget.ttl has passed"
 
@@ -39,7 +39,7 @@ class Actions:
 def decide(record: AppliedSpec, state: State, view: View, now: float, leaving: bool = False) -> Actions:
     """A watcher that is `leaving` makes no node for the queue, and gives up those that stand idle."""
     spec, actions = record.spec, Actions()
-    existing = state.named("node").keys() - {HEAD}
+    existing = state.named("node").keys() - NON_POOL_NODES
     recorded = {name for pool in spec.pools for name in record.fleet.nodes(spec, pool)}
     paused = {pool for pool, pause in state.pauses.items() if pause.until > now}
     ttl_passed = state.ends is not None and state.ends <= now

@@ -17,7 +17,7 @@ from hpcstack.cluster.state import State
 from hpcstack.cluster.watch.view import View, poll_slurm
 from hpcstack.errors import HpcstackError
 from hpcstack.node.slurm import OURS
-from hpcstack.spec.models import HEAD
+from hpcstack.spec.models import HEAD, LOGIN
 from hpcstack.spec.problems import list_names
 from hpcstack.tools.progress import Stopwatch
 
@@ -49,7 +49,8 @@ def join_nodes(plan: Plan, state: State, expected: Collection[str]) -> State:
     unreachable = {error.node for error in fetched.unreachable}
     # The roles take the address of an absent node from Slurm, which would end any job on it.
     view = poll_slurm(ssh) if unreachable and HEAD not in unreachable else View({})
-    if needed := sorted(name for name in unreachable if view.node(name).busy or not view.node(name).reason):
+    absent = sorted(unreachable - {LOGIN})
+    if needed := [name for name in absent if view.node(name).busy or not view.node(name).reason]:
         raise RetryNextRound(f"{list_names(needed)} does not answer, so no node can join yet.")
     outputs = state.outputs | {
         "nodes": {n: o for n, o in state.outputs["nodes"].items() if n not in unreachable}

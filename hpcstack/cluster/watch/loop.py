@@ -19,7 +19,7 @@ from hpcstack.errors import Busy, HpcstackError, Interrupted
 from hpcstack.node.slurm import OURS
 from hpcstack.providers import get_provider
 from hpcstack.spec.fleet import is_fixed
-from hpcstack.spec.models import HEAD, Spec
+from hpcstack.spec.models import NON_POOL_NODES, Spec
 from hpcstack.tools.progress import Progress
 
 _POLL_SECONDS = 15
@@ -86,7 +86,7 @@ class Watcher:
         except HpcstackError:
             # The budget must hold even when the head does not answer.
             self.view = View({})
-            if not ended or self.state.named("node").keys() <= {HEAD}:
+            if not ended or self.state.named("node").keys() <= NON_POOL_NODES:
                 raise
         actions = decide(self.record, self.state, self.view, time.time(), leaving)
         if not actions:
@@ -157,7 +157,8 @@ class Watcher:
         if (ago := self.view.watched_seconds_ago) is not None and ago < _STANDING_SECONDS:
             return []
         self.settle(leaving=True)
-        return [n for n in self.state.named("node") if n != HEAD and not is_fixed(self.record.spec, n)]
+        pool_nodes = (name for name in self.state.named("node") if name not in NON_POOL_NODES)
+        return [name for name in pool_nodes if not is_fixed(self.record.spec, name)]
 
     def forever(self, standing: bool) -> None:
         """Ends only when interrupted, or when the cluster is gone."""

@@ -59,10 +59,14 @@ def render_spec(
 
 def dropped_settings(base: Spec, written: Spec) -> list[str]:
     """What the user's spec sets and the new one lacks, besides the machines that it replaces."""
-    old, new = (spec.model_dump(exclude_unset=True, exclude={"pools", "head"}) for spec in (base, written))
+    old, new = (
+        spec.model_dump(exclude_unset=True, exclude={"pools", "head", "login"}) for spec in (base, written)
+    )
     lost = [f"pools.{name}" for name in base.pools if name not in written.pools]
     if base.head.watch:
         lost.append("head.watch")
+    if base.login:
+        lost.append("login")
     for section, values in old.items():
         if isinstance(values, dict):
             lost += (f"{section}.{key}" for key in values if key not in new.get(section, {}))

@@ -139,7 +139,7 @@ class Aws(Cloud):
         return super().volume_gib(spec, name)
 
     def builder(self, spec: Spec, lock: Lock, layout: Layout, name: str) -> Builder:
-        machine, group = spec.pools.get(name, spec.head), layout.groups[name]
+        machine, group = spec.machine(name), layout.groups[name]
         instance_type, subnet = self.builder_type(spec, machine, group), spec.network.subnet
         variables = {
             "region": spec.provider.region,

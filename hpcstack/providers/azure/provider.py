@@ -101,7 +101,7 @@ class Azure(Cloud):
         return billed_gib(gib, 4, rules.MAX_DISK_GIB) if gib and spec.storage[name].kind == "nfs" else gib
 
     def builder(self, spec: Spec, lock: Lock, layout: Layout, name: str) -> Builder:
-        machine, group = spec.pools.get(name, spec.head), layout.groups[name]
+        machine, group = spec.machine(name), layout.groups[name]
         instance_type = str(
             (machine if self.unbakeable(spec, spec.head, Group()) else spec.head).instance_type
         )

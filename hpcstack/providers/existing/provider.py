@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from hpcstack.providers.base import Capabilities, Group, Layout, Provider, Verified
 from hpcstack.spec.lock import Lock
-from hpcstack.spec.models import HEAD, Egress, Machine, Pool, Spec, System
+from hpcstack.spec.models import HEAD, LOGIN, Egress, Machine, Pool, Spec, System
 from hpcstack.spec.problems import KeyPath, Problem
 
 _SOURCE_HINT = "Give an NFS export as SERVER:/PATH, or a /PATH that is shared on every host already."
@@ -59,8 +59,9 @@ class Existing(Provider):
 
 
 def _listed_hosts(spec: Spec) -> Iterator[tuple[KeyPath, str, str]]:
-    if spec.head.host:
-        yield (HEAD, "host"), HEAD, spec.head.host
+    for name, machine in spec.non_pool_machines.items():
+        if machine.host:
+            yield (name, "host"), name, machine.host
     for name, pool in spec.pools.items():
         for index, host in enumerate(pool.hosts):
             yield ("pools", name, "hosts", index), f"{name}-{index + 1}", host
@@ -70,7 +71,7 @@ def _check_hosts(spec: Spec) -> Iterator[Problem]:
     owners: dict[str, str] = {}
     for path, node, host in _listed_hosts(spec):
         if (owner := owners.setdefault(host.rstrip("."), node)) != node:
-            hint = "The head runs no jobs." if owner == HEAD else "List each host once."
+            hint = "The head runs no jobs." if owner == HEAD and node != LOGIN else "List each host once."
             yield Problem("host-duplicate", path, f"{host} is {owner} already.", hint)
         if re.fullmatch(r"[\d.]+", host):
             try:

@@ -104,7 +104,7 @@ class Gcp(Cloud):
         return gib and max(gib, rules.FILESTORE_GIB[0] if managed else _MIN_VOLUME_GIB)
 
     def builder(self, spec: Spec, lock: Lock, layout: Layout, name: str) -> Builder:
-        machine, group = spec.pools.get(name, spec.head), layout.groups[name]
+        machine, group = spec.machine(name), layout.groups[name]
         kind = read_type(self.builder_type(spec, machine, group))
         variables = {
             "project": spec.provider.project,

@@ -8,7 +8,7 @@ from hpcstack.providers.base import (
     Layout,
 )
 from hpcstack.providers.watch_rules import check_watch
-from hpcstack.spec.models import HEAD, Machine, Spec
+from hpcstack.spec.models import HEAD, LOGIN, Machine, Spec
 from hpcstack.spec.problems import KeyPath, Problem
 from hpcstack.spec.values import shown
 
@@ -34,6 +34,9 @@ def _check_machine(path: KeyPath, name: str, machine: Machine) -> Iterator[Probl
         message = "The head cannot be bare metal, which takes neither block storage nor a firewall group."
         hint = "The head runs no jobs, so a small instance such as vc2-2c-4gb will do."
         yield Problem("head-bare-metal", at, message, hint)
+    if path == (LOGIN,) and plan.startswith("vbm-"):
+        message = "The login node cannot be bare metal, which takes no firewall group."
+        yield Problem("login-bare-metal", at, message, "Choose an instance, such as vc2-4c-8gb.")
     if plan.endswith("-v6"):
         message = f"{plan} has no public IPv4 address, which nodes need for SSH and for packages."
         yield Problem("type-ipv6-only", at, message, "Choose a type without -v6.")

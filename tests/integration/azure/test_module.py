@@ -53,6 +53,7 @@ pools:
     market: spot
     spot: {{max_price: 0.5, fallback: [{{instance_type: Standard_B4s_v2}}, {{market: on-demand}}]}}
 """
+LOGIN = "login: {instance_type: Standard_D8s_v5}"
 GROWN = {
     "compute-2": {},
     "cheap-1": {},
@@ -76,6 +77,9 @@ def results(rendered):
     def elastic(command, made=None, **more):
         return Step(variables(spec(ELASTIC), made) | more, command, "elastic")
 
+    def with_login(command, **more):
+        return Step(variables(spec(ELASTIC, LOGIN), GROWN) | more, command, "elastic")
+
     newer = {"ubuntu-24.04-hpc/x86_64": "microsoft-dsvm:ubuntu-hpc:2404:9.9.9"}
     steps = {
         "plain": then("{}", "apply", keys=(KEY, "ecdsa-sha2-nistp256 AAAA other")),
@@ -91,6 +95,9 @@ def results(rendered):
         "filling": elastic("plan", GROWN, watch_keys=[OTHER_KEY]),
         "filled": elastic("apply", GROWN, watch_keys=[OTHER_KEY]),
         "emptying": elastic("plan"),
+        "gaining_login": with_login("plan"),
+        "login": with_login("apply", timer={"script": "poweroff"}),
+        "login_stopped": with_login("plan", stopped=True),
         "closed": Step(variables(spec(CLOSED))),
         "full": Step(variables(spec(FULL))),
         "adopted": Step(variables(spec(ADOPTED)), cluster="adopted"),
@@ -390,3 +397,19 @@ def test_the_heads_identity_can_neither_delete_nor_overwrite_data(results):
     kept = [filled.one("azurerm_managed_disk.storage"), filled.all(NODE)["head"]]
     assert locks == {each["id"]: "CanNotDelete" for each in kept}
     assert not results["full"].all("azurerm_management_lock.volume")
+
+
+def test_a_login_node_is_open_like_the_head_and_has_neither_its_identity_nor_a_timer(results):
+    assert results["gaining_login"].keys == {"login"}
+    made = results["login"]
+    nodes = made.all(NODE)
+    login, head, worker = (
+        nodes[name]["identity"][0]["identity_ids"] for name in ("login", "head", "cheap-1")
+    )
+    assert login == worker != head and not nodes["login"]["custom_data"]
+    groups = made.all("azurerm_network_interface_security_group_association.this")
+    login, head, worker = (groups[name]["network_security_group_id"] for name in ("login", "head", "cheap-1"))
+    assert login == head != worker
+    assert {name for name, node in made.outputs["nodes"].items() if node["ssh_host"]} == {"head", "login"}
+    stopping = results["login_stopped"].actions
+    assert stopping['azurerm_public_ip.this["login"]'] == "delete" and f'{NODE}["login"]' not in stopping

@@ -50,6 +50,10 @@ def test_hosts_become_a_cluster_run_a_job_and_keep_their_data(hosts, project):
     assert project.shell("srun hostname -I").split() == [address]
     assert hosts.ssh("box-1", "systemctl is-active slurmd; sudo ls /etc/munge") == "inactive"
 
+    project.write(SPEC % address + "login: {host: first.invalid}\n").run("apply", "--yes")
+    on_login = "hostname; srun hostname; pgrep slurmd || true"
+    assert project.run("ssh", "--", on_login).stdout.split() == ["login", "compute-1"]
+
     assert THEIRS in project.run("destroy", "--yes").stdout
     assert hosts.ssh("head", f"systemctl is-active slurmctld; cat {THEIRS}/data") == "inactive\ntheirs"
     assert hosts.ssh("head", f"sudo find {THEIRS} -name heat.c")

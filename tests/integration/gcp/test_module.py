@@ -54,6 +54,7 @@ pools:
     market: spot
     spot: {fallback: [{instance_type: n4-standard-80}, {market: on-demand}]}
 """
+LOGIN = "login: {instance_type: n2-standard-8}"
 GROWN = {
     "fast-2": {},
     "compute-1": {},
@@ -78,6 +79,9 @@ def results(rendered):
     def elastic(command, made=None, **more):
         return Step(variables(spec(ELASTIC), made) | more, command, "elastic")
 
+    def with_login(command, **more):
+        return Step(variables(spec(ELASTIC, LOGIN), GROWN) | more, command, "elastic")
+
     other_type = "pools: {compute: {instance_type: c2-standard-30}}"
     steps = {
         "plain": then("{}", "apply"),
@@ -92,6 +96,9 @@ def results(rendered):
         "filling": elastic("plan", GROWN, watch_keys=[OTHER_KEY]),
         "filled": elastic("apply", GROWN, watch_keys=[OTHER_KEY]),
         "emptying": elastic("plan"),
+        "gaining_login": with_login("plan"),
+        "login": with_login("apply", timer={"script": "poweroff"}),
+        "login_stopped": with_login("plan", stopped=True),
         "unsold_fallback": Step(variables(spec(UNSOLD_FALLBACK)), "plan"),
         "closed": Step(variables(spec(CLOSED))),
         "full": Step(variables(spec(FULL))),
@@ -408,3 +415,21 @@ def test_the_heads_account_can_neither_delete_nor_overwrite_data(results):
     assert not {"compute.resourcePolicies.delete", "compute.instances.attachDisk"} & held
     (expression,) = block(filled.all("google_project_iam_member.watch")["launch"], "condition", "expression")
     assert filled.one("google_compute_disk.storage")["name"].startswith("vol-") and "/vol-" not in expression
+
+
+def test_a_login_node_is_open_like_the_head_and_has_neither_its_account_nor_a_timer(results):
+    assert {address for address in results["gaining_login"].actions if "login" not in address} == {
+        'google_project_iam_member.watch["launch"]'
+    }
+    made = results["login"]
+    login, head = (made.all(NODE)[name] for name in ("login", "head"))
+    assert login["tags"] == head["tags"] and "startup-script" not in login["metadata"]
+    assert block(login, "service_account", "email") == [made.one("google_service_account.nodes")["email"]]
+    assert {name for name, node in made.outputs["nodes"].items() if node["ssh_host"]} == {"head", "login"}
+    (expression,) = block(made.all("google_project_iam_member.watch")["launch"], "condition", "expression")
+    assert f"instances/hpc-{CLUSTER_ID}-login'" in expression
+    stopping = results["login_stopped"].actions
+    assert (stopping["google_compute_address.login_public[0]"], stopping[f'{NODE}["login"]']) == (
+        "delete",
+        "update",
+    )

@@ -220,3 +220,16 @@ def test_a_pools_first_and_last_nodes_change_nothing_else_whoever_plans(vultr, d
     line = hook.splitlines()[-1].replace("/root/", "./").replace("/var/lib/cloud/scripts/per-instance/", "./")
     subprocess.run(["sh", "-ec", f"{line}\nsh ./hpcstack-access"], cwd=vultr.folder, check=True)
     assert (vultr.folder / ".ssh/authorized_keys").read_text().strip() == OTHER_KEY
+
+
+@pytest.mark.slow
+def test_a_login_node_comes_and_goes_alone_and_is_open_like_the_head(vultr):
+    vultr.write(SPEC).run("apply", "--infra-only", "--yes")
+    first = ids(vultr)
+    vultr.write(SPEC + "login: {instance_type: vc2-4c-8gb}\n").run("apply", "--infra-only", "--yes")
+    assert ids(vultr).items() > first.items()
+    login, head = (made(vultr, "instance")[name] for name in ("login", "head"))
+    assert (login["firewall_group_id"], login["user_data"]) == (head["firewall_group_id"], head["user_data"])
+    assert output(vultr, "nodes")["login"]["ssh_host"] == login["main_ip"]
+    vultr.write(SPEC).run("apply", "--infra-only", "--yes")
+    assert ids(vultr) == first

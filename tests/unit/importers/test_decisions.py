@@ -18,6 +18,7 @@ SOURCES = {
         *(path.read_text(encoding="utf-8") for path in sorted(FILES.glob("p*.yaml"))),
         PCLUSTER.replace("ImportPath: s3://lab-inputs/cases", "AutomaticBackupRetentionDays: 0"),
         {"Scheduling": {"AwsBatchQueues": [{"Name": "q", "ComputeResources": [BATCH]}]}},
+        yaml.safe_load(PCLUSTER) | {"LoginNodes": {"Pools": [{"Count": 1, "InstanceType": "m6i.xlarge"}]}},
     ],
     "hpcac": [
         *(path.read_text(encoding="utf-8") for path in sorted(FILES.glob("hpcac-*.yaml"))),

@@ -150,3 +150,11 @@ def test_local_nvme_disks_are_told_from_a_types_name():
         for row in csv.DictReader(stream):
             if not row["type"].startswith(before_nvme):
                 assert has_local_nvme(row["type"]) == (row["local_disk_gb"] not in ("", "0")), row["type"]
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_a_pool_of_login_nodes_becomes_one_login_node(convert, count):
+    pools = {"Pools": [{"Name": "login", "Count": count, "InstanceType": "m6i.xlarge"}]}
+    imported = convert(yaml.safe_load(ELASTIC) | {"LoginNodes": pools})
+    assert spec_of(imported).get("login") == ({"instance_type": "m6i.xlarge"} if count else None)
+    assert ("LoginNodes.Pools[0].Count" in notes(imported, "dropped")) == (count != 1)

@@ -12,7 +12,9 @@ from hpcstack.node import slurm
 from hpcstack.node.protocol.cluster import HEAD, ClusterSettings
 from hpcstack.node.protocol.health import HealthReport, PoolReport, Problem
 from hpcstack.node.services.health.nodes import (
+    LOGIN,
     MountTest,
+    check_login_node,
     check_over_ssh,
     check_state,
     prepare_mount_test,
@@ -34,7 +36,7 @@ _MAKE_SCRATCH = 'mkdir -p "$HOME/.cache/hpcstack-health" && mktemp -dp "$_" .XXX
 class HealthCheck:
     def __init__(self, cluster: ClusterSettings, runner: Runner) -> None:
         self.cluster, self.runner = cluster, runner
-        self.workers = {name: slurm.Node(name) for name in cluster["nodes"] if name != HEAD}
+        self.workers = {name: slurm.Node(name) for name in cluster["nodes"] if name not in (HEAD, LOGIN)}
         self.problems: list[Problem] = []
         self.notes: list[str] = []
         self.toolchains: dict[str, str] = {}
@@ -52,6 +54,10 @@ class HealthCheck:
             list(threads.map(lambda node: self._check_node(node, tests), self.workers.values()))
             pools = list(threads.map(lambda pool: self._check_pool(pool, scratch), self.cluster["pools"]))
             tested = list(self.workers)
+            if LOGIN in self.cluster["nodes"]:
+                tested.insert(0, LOGIN)
+                with self._blame([LOGIN]):
+                    check_login_node(self.runner, tests)
             on_head.result()
         if not self.workers:
             self.notes.append("Every pool is empty, so no MPI program was run.")

@@ -16,6 +16,7 @@ from hpcstack.node.services.health.output import StepFailed, read_tagged
 from hpcstack.node.services.health.probe import LIST_TOOLCHAIN
 from hpcstack.node.services.health.runner import Runner, slurm_step
 
+LOGIN = "login"
 _IN_SERVICE = ("idle", "mixed", "allocated", "completing", "planned", "reserved")
 # Flags that the one word for a state does not show.
 _HELD_BACK = (
@@ -25,6 +26,7 @@ _HELD_BACK = (
 _START_SECONDS = 30
 _WRITE_TOKEN = 'if [ -w "$1" ]; then echo "$3" > "$2" && echo written; else stat -c %i "$1"; fi'
 _CHECK_DAEMONS = "systemctl is-active --quiet slurmd && munge -n >/dev/null && echo @slurmd up"
+_CHECK_CLIENTS = "sinfo --noheader >/dev/null && echo @clients up; true"
 
 
 class MountTest(NamedTuple):
@@ -40,7 +42,7 @@ def select_workers(cluster: ClusterSettings, listed: Sequence[slurm.Node]) -> di
     """All but those that come and go with the queue, and are powered down or on their way."""
     known, workers = {node.name: node for node in listed}, {}
     for name, settings in cluster["nodes"].items():
-        if name == HEAD:
+        if name in (HEAD, LOGIN):
             continue
         node = known.get(name, slurm.Node(name, "MISSING"))
         absent = node.powered_down or node.powering_up or node.has("POWER_DOWN")
@@ -82,14 +84,27 @@ def prepare_mount_test(runner: Runner, mount: str, cleanup: ExitStack) -> MountT
     return MountTest(mount, f"mountpoint -q {quoted} && stat -c %i {quoted}", answer, writable=False)
 
 
-def check_over_ssh(runner: Runner, name: str, tests: Sequence[MountTest]) -> str:
-    """Returns the node's answer to LIST_TOOLCHAIN too, which spares a second login."""
+def _check_mounts(runner: Runner, name: str, tests: Sequence[MountTest], *more: str) -> str:
+    """Returns the output of `more` commands too, which spares a second login."""
     script = [f'echo "@mount {index} $({test.command} 2>/dev/null)"' for index, test in enumerate(tests)]
-    # The controller takes minutes to notice a dead slurmd.
-    output = runner.ssh("ssh", name, "; ".join([*script, _CHECK_DAEMONS, LIST_TOOLCHAIN]))
+    output = runner.ssh("ssh", name, "; ".join([*script, *more]))
     seen = {int(index): "".join(answer) for index, *answer in read_tagged(output, "mount")}
     if unseen := [test.mount for index, test in enumerate(tests) if seen.get(index) != test.expected]:
         raise StepFailed("storage", f"It does not see what the head sees in {', '.join(unseen)}.")
+    return output
+
+
+def check_login_node(runner: Runner, tests: Sequence[MountTest]) -> None:
+    if not read_tagged(_check_mounts(runner, LOGIN, tests, _CHECK_CLIENTS), "clients"):
+        raise StepFailed(
+            "slurm", "Its `sinfo` gets no answer from the controller. See `journalctl -u munge`."
+        )
+
+
+def check_over_ssh(runner: Runner, name: str, tests: Sequence[MountTest]) -> str:
+    """Returns the node's answer to LIST_TOOLCHAIN."""
+    # The controller takes minutes to notice a dead slurmd.
+    output = _check_mounts(runner, name, tests, _CHECK_DAEMONS, LIST_TOOLCHAIN)
     if not read_tagged(output, "slurmd"):
         raise StepFailed("slurm", "slurmd or munge is not running. See `journalctl -u slurmd -u munge`.")
     return output

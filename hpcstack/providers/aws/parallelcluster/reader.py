@@ -9,7 +9,7 @@ from hpcstack.providers.importing.source import Value
 _REASONS = {
     r"\.CustomActions\.": "Put the script in an Ansible role, and list that in software.roles.",
     r"^DirectoryService\.": "hpcstack joins no directory. List each person and their SSH keys in `users`.",
-    r"^LoginNodes\.": "People log in to the head, from access.allowed_cidrs.",
+    r"^LoginNodes\.": "There is at most one login node, in the head's subnet and open to the same addresses.",
     r"\.CustomAmi$": "A ParallelCluster image has its own Slurm. `image` takes a plain image of `os`.",
     r"\.Ssh\.KeyName$": "hpcstack uses your own SSH key, not an EC2 key pair.",
     r"\.PlacementGroup\.": "hpcstack makes placement groups itself.",
@@ -58,6 +58,7 @@ def _convert(source: Value, draft: Draft) -> None:
     draft.require(("head", "instance_type"), head["InstanceType"], "The file names no type for the head.")
     size = head["LocalStorage"]["RootVolume"]["Size"]
     draft.carry(("head", "disk"), size.gibibytes, size)
+    _carry_login(source["LoginNodes"]["Pools"].first, draft)
 
     queues = [*scheduling["SlurmQueues"], *scheduling["AwsBatchQueues"]]
     for queue in queues:
@@ -86,6 +87,15 @@ def _carry_os(system: Value, draft: Draft) -> None:
         draft.change(("os",), near, f"hpcstack does not offer {name}. The nearest is {near}.", system)
     else:
         draft.need(("os",), "Choose an operating system, such as ubuntu-24.04 or rocky-9.", system)
+
+
+def _carry_login(pool: Value, draft: Draft) -> None:
+    count = pool["Count"]
+    if not pool or count.number == 0:
+        return
+    draft.require(("login", "instance_type"), pool["InstanceType"], "The file names no type for login nodes.")
+    if count.number == 1:
+        draft.note("carried", ("login",), "", count)
 
 
 def _carry_monitoring(monitoring: Value, draft: Draft) -> None:
