@@ -46,7 +46,7 @@ def test_files_outlive_a_destroy_with_their_checksums_owners_and_modes(lab):
     as_ada = (
         "head -c 1M /dev/urandom >thesis; chmod 640 thesis; echo 'alias l=ls' >>.bashrc; date >/data/table"
     )
-    lab.run("ssh", "--user", "ada", "compute-1", "--", as_ada)
+    lab.run("ssh", "--user", "ada", "--", as_ada)
     lab.shell("date >notes; chmod 600 notes")
     submit(lab, "echo first | tee answer")
     before = lab.shell(DESCRIBE)

@@ -17,7 +17,7 @@ def query(lab, expression):
 
 
 def listening(lab, node):
-    lines = lab.as_user("bob", "ss -Hltn '( sport = 9090 or sport = 9100 )'", node).splitlines()
+    lines = lab.as_user("ada", "ss -Hltn '( sport = 9090 or sport = 9100 )'", node).splitlines()
     return {line.split()[3] for line in lines}
 
 

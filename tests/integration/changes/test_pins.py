@@ -26,7 +26,7 @@ def pins(lock):
 
 def versions(lab, *packages):
     line = f"dpkg-query -Wf '${{Version}} ' {' '.join(packages)}"
-    return {version for node in NODES for version in lab.as_user("bob", line, node).split()}
+    return {version for node in NODES for version in lab.as_user("ada", line, node).split()}
 
 
 def as_root(lab, script, node="head", status=0):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 from dataclasses import replace
 
@@ -25,7 +26,7 @@ def until_told(lab, name, options):
 
 
 def identities(lab):
-    return [lab.as_user("bob", "cat /etc/machine-id; stat -c %y /run/systemd/system", node) for node in NODES]
+    return [lab.as_user("ada", "cat /etc/machine-id; stat -c %y /run/systemd/system", node) for node in NODES]
 
 
 def slurm_nodes(lab):
@@ -53,7 +54,7 @@ def test_a_pool_grows_and_shrinks_around_running_jobs(lab):
     lab.apply()
     lab.as_user("ada", "rm /shared/wake")
     assert list(slurm_nodes(lab)) == [f"compute-{number}" for number in (1, 2, 3, 4)]
-    assert lab.as_user("bob", "ssh compute-4 hostname", "compute-1") == "compute-4\n"
+    assert lab.as_user("ada", "ssh compute-4 hostname", "compute-1") == "compute-4\n"
     assert lab.as_user("cy", "srun -N4 id -un") == "cy\n" * 4
     assert (identities(lab), lab.job_state(job)) == (before, "RUNNING")
 
@@ -74,7 +75,7 @@ def test_a_pool_grows_and_shrinks_around_running_jobs(lab):
     stopped = until_told(lab, "endless", "-w compute-3")
     lab.edit(count=2).apply("--stop-jobs")
     assert (lab.job_state(stopped), list(slurm_nodes(lab))) == ("CANCELLED", ["compute-1", "compute-2"])
-    assert "compute-3" not in lab.as_user("bob", "cat /etc/hosts", "compute-1")
+    assert "compute-3" not in lab.as_user("ada", "cat /etc/hosts", "compute-1")
 
     lab.as_user("bob", "touch long")
     lab.await_job(job, "COMPLETED")
@@ -102,4 +103,4 @@ def test_storage_that_destroy_kept_is_attached_again(lab):
     assert "but for the storage shared" in lab.run("destroy", "--yes", "--keep-storage").stdout
     assert "node" not in {resource["name"] for resource in lab.state()["resources"] if resource["instances"]}
     lab.apply()
-    assert lab.as_user("bob", CHECKSUM, "compute-1") == sums
+    assert lab.as_user("bob", f"srun -w compute-1 sh -c {shlex.quote(CHECKSUM)}") == sums

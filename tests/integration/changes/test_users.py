@@ -12,9 +12,11 @@ from tests.support.changes.lab import NODES, answers
 pytestmark = [pytest.mark.nodes, pytest.mark.slow]
 
 
-def test_a_user_has_one_id_everywhere_and_reaches_every_node(lab):
+def test_a_user_has_one_id_everywhere_and_reaches_the_nodes_of_their_jobs(lab):
     line = "for node in head compute-1 compute-2; do ssh $node 'echo $(id -u) $(id -g) $PWD'; done"
     for name, uid in (("bob", User(name="bob").number), ("cy", 2001)):
+        for node in NODES[1:]:
+            lab.hold(name, node)
         assert lab.as_user(name, line, "compute-1") == f"{uid} {uid} /shared/home/{name}\n" * 3
 
 
@@ -37,6 +39,7 @@ def test_users_can_work_on_a_volume_but_not_touch_others_files_or_secrets(lab):
     lab.as_user("cy", "mkdir -p /shared/cy-work && touch /shared/cy-work/result")
     private = "/shared/home/{cy,hpc} /shared/.hpcstack/*/{secrets,slurm,user_keys/cy} /etc/hpcstack/node_key"
     readable = f"for path in {private}; do test -e $path -a ! -r $path || echo $path; done"
+    lab.hold("bob", "compute-1")
     assert lab.as_user("bob", readable, "compute-1") == ""
     for path in ("/shared/cy-work", "/shared/cy-work/result", "/shared/home", "/shared/.hpcstack"):
         assert "cannot move" in lab.as_user("bob", f"mv {path} {path}.moved", status=1)
@@ -68,10 +71,9 @@ def test_a_researcher_with_only_a_key_runs_a_job(lab, tmp_path):
 
 
 def test_withdrawn_access_ends_everywhere_and_the_files_come_back_with_the_user(lab):
-    lab.as_user("bob", "echo thesis > thesis; setsid sleep 3000 >/dev/null 2>&1 &", "compute-2")
-    running, waiting = (lab.submit("bob", options, "sleep 3000") for options in ("-w compute-1", "--hold"))
-    kept = lab.submit("cy", "-w compute-2", "sleep 3000")
-    lab.await_job(running, "RUNNING")
+    lab.as_user("bob", "echo thesis > thesis; setsid sleep 3000 >/dev/null 2>&1 &")
+    running, waiting = lab.hold("bob", "compute-1"), lab.submit("bob", "--hold", "sleep 3000")
+    kept = lab.hold("cy", "compute-1")
     withdrawn = [("bob", "head", "bob"), ("bob", "compute-1", "bob"), ("cy", "compute-1", "cy-laptop")]
     withdrawn += [("hpc", "head", "dee"), ("admin", "compute-2", "dee")]
     with ExitStack() as stack:
@@ -85,13 +87,13 @@ def test_withdrawn_access_ends_everywhere_and_the_files_come_back_with_the_user(
         assert [session.wait(60) for session in ending] == [255] * 6
         assert all(map(answers, staying))
     assert all(lab.refuses(*way) for way in withdrawn)
-    assert "password is required" in lab.as_user("dee", "sudo -n true", "compute-1", status=1)
+    assert "password is required" in lab.as_user("dee", "sudo -n true", status=1)
     assert [lab.job_state(job) for job in (running, waiting, kept)] == ["CANCELLED", "CANCELLED", "RUNNING"]
     for node in NODES:
         assert lab.as_user("ada", f"getent passwd bob; pgrep -U {User(name='bob').number}; true", node) == ""
 
     lab.edit().apply()
-    assert lab.as_user("bob", "ssh compute-2 cat thesis") == "thesis\n"
+    assert lab.as_user("bob", "srun -w compute-2 cat thesis") == "thesis\n"
 
 
 def test_nothing_of_anothers_is_taken_over_and_no_id_changes(lab):
@@ -109,7 +111,7 @@ def test_nothing_of_anothers_is_taken_over_and_no_id_changes(lab):
             "The id 3001 of hal owns /shared/home/flo",
         ):
             assert message in " ".join(printed.split())
-        assert lab.as_user("cy", "ssh compute-2 id -u; id -u") == "2001\n2001\n"
+        assert lab.as_user("cy", "srun -w compute-2 id -u; id -u") == "2001\n2001\n"
         assert lab.refuses("eve", "compute-2")
         lab.edit().apply()
         assert lab.as_user("ada", "id -u eve; stat -c %u /shared/home/flo", "compute-2") == "3000\n3001\n"

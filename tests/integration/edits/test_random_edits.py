@@ -38,7 +38,7 @@ VALUES = {
     "users.*.ssh_keys": [[], [OTHER_KEY]],
     "users.*.uid": [ABSENT, 2001],
     "head.disk": [ABSENT, "60GiB"],
-    "pools.*": [ABSENT, {"count": 1}],
+    "pools.*": [ABSENT, {"count": 1, "price": 0}],
     "pools.*.disk": [ABSENT, "60GiB"],
     "pools.*.count": [2, 3],
     "pools.*.max_count": [ABSENT, 3],
@@ -47,6 +47,20 @@ VALUES = {
     "pools.*.smt": [False, True],
     "pools.*.market": ["on-demand", "spot"],
     "pools.*.scratch": [[], ["memory"]],
+    "pools.*.max_time": [ABSENT, "48h"],
+    "pools.*.price": [0.001, 0.002],
+    "projects.*": [ABSENT, {}],
+    "projects.*.users": [[], ["ada"]],
+    "projects.*.share": [1, 3],
+    "projects.*.max_nodes": [ABSENT, 8],
+    "projects.*.budget": [ABSENT, {"monthly": 50}],
+    "partitions.*": [ABSENT, {"pools": ["compute"]}],
+    "partitions.*.max_time": [ABSENT, "30m"],
+    "slurm.settings": [{}, {"KillWait": 20}],
+    "slurm.prolog": [ABSENT, "hooks/note.sh"],
+    "slurm.epilog": [ABSENT, "hooks/note.sh"],
+    "slurm.mail": [ABSENT, {"relay": "127.0.0.1:2525", "from": "hpc@example.org"}],
+    "software.scripts": [[], ["hooks/note.sh"]],
     "storage.*": [ABSENT, {}],
     "storage.*.size": [ABSENT, "200GiB"],
     "storage.*.mount": ["/shared", "/lab"],
@@ -90,13 +104,18 @@ REFUSED = {
 # A name is edited as one item gone and another added, and the others come with their parents. The stacks
 # are fetched from hosts that the tests do not reach.
 COVERED = ("users.*.name", "state.config", "storage.*.backup.", "software.stacks")
+COVERED += ("projects.*.budget.", "partitions.*.pools", "slurm.mail.")
 USUAL = {"pools": "compute", "users": "ada", "storage": "shared", "modules": "note"}
+USUAL |= {"projects": "climate", "partitions": "debug"}
 OTHER = {"pools": "extra", "users": "bob", "storage": "data", "modules": "second"}
+OTHER |= {"projects": "genome", "partitions": "long"}
 
 
 def start():
     spec = yaml.safe_load(LOCAL_SPEC) | {"os": "debian-13", "software": {"packages": []}}
     spec["users"] = {"ada": {"name": "ada", "admin": True, "ssh_keys": [OTHER_KEY]}, "bob": {"name": "bob"}}
+    spec["pools"]["compute"]["price"] = 0.001
+    spec |= {"projects": {"climate": {}}, "partitions": {"debug": {"pools": ["compute"]}}}
     return spec | {"storage": {"shared": {}, "data": {}}, "modules": {"note": {"source": "note"}}}
 
 
@@ -191,6 +210,7 @@ def test_each_job_finishes_with_the_right_answer_or_the_plan_named_it(tmp_path, 
     lab.env["HPCSTACK_SSH_KEY"] = str(lab.key("ops"))
     for path, text in {
         "note/main.tf": NOTE,
+        "hooks/note.sh": "date >> /var/tmp/noted",
         "motd/tasks/main.yml": "- ansible.builtin.copy: {content: hello, dest: /etc/motd, mode: '0644'}",
     }.items():
         (tmp_path / path).parent.mkdir(parents=True)

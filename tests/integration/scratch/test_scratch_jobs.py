@@ -127,7 +127,7 @@ def test_a_user_gets_a_copy_of_their_own_and_cannot_open_anothers(lab, run, data
     command = 'echo "copy $(readlink -f $HPCSTACK_SCRATCH/*)"'
     said = run(command=command, nodes=2, scratch={"inputs": [data]})[1]
     copies = " ".join(line.split()[1] for line in said.splitlines() if line.startswith("copy "))
-    assert "Permission denied" in lab.as_user("bob", f"cat {copies}", "compute-1", status=1)
+    assert "Permission denied" in lab.as_user("bob", f"srun -w compute-1 sh -c 'cat {copies}'", status=1)
     config = tmp_path / "config"
     config.write_text(f"IdentityFile {lab.key('bob')}\n{(lab.folder / 'ssh_config').read_text()}")
     bob = type(lab)(tmp_path, {"HPCSTACK_SSH_CONFIG": str(config)})

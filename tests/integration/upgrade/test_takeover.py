@@ -57,7 +57,11 @@ def test_apply_replaces_and_restarts_no_node(lab):
     lab.run("apply", "--yes")
     assert machines(lab) == lab.machines
     assert lab.shell(FILES) == lab.files
-    assert lab.as_user("bob", "id -u", "compute-2") == "2001\n"  # with the SSH settings saved earlier
+    assert lab.as_user("bob", "id -u") == "2001\n"  # with the SSH settings saved earlier
+    assert lab.as_user("ada", "id -u bob", "compute-2") == "2001\n"
+    queue = [lab.running["slurm_id"], lab.plain, lab.queued["slurm_id"]]
+    eventually(lambda: {*map(str, queue)} <= {*lab.shell("sacct -anX -o JobIDRaw").split()})
+    assert len(lab.shell(f"srun --overlap --jobid {queue[0]} hostname").split()) == 2
     assert lab.job_state(lab.running["slurm_id"]) == "RUNNING"
     assert lab.job_state(lab.plain) == lab.job_state(lab.queued["slurm_id"]) == "PENDING"
 
@@ -78,6 +82,12 @@ def test_the_running_and_the_queued_jobs_finish_with_the_right_answer(lab):
         assert result_of(lab, job) == "sum 3\n"
     eventually(lambda: not lab.json("status")["jobs"])
     assert sorted(lab.as_user("bob", "cat plain.out").split()) == ["compute-1", "compute-2"]
+
+
+def test_accounting_has_the_jobs_that_ran_across_the_upgrade(lab):
+    ended = f"sacct -anXP -o User,State -j {lab.running['slurm_id']},{lab.plain}"
+    eventually(lambda: lab.shell(ended).split() == ["hpc|COMPLETED", "bob|COMPLETED"])
+    assert lab.json("spend")["rows"][0]["core_hours"] > 0
 
 
 def test_old_jobs_keep_their_logs_and_results_and_new_ones_run(lab):

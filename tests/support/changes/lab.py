@@ -74,6 +74,12 @@ class Lab(Project):
     def submit(self, user, options, script):
         return self.as_user(user, f"sbatch --parsable {options} --wrap '{script}'").strip()
 
+    def hold(self, user, node):
+        """A small job, so that the user may log in there."""
+        job = self.submit(user, f"-w {node} --oversubscribe --mem=200M", "sleep 3000")
+        eventually(lambda: "batch" in self.as_user(user, f"squeue -h -s -j {job}"))
+        return job
+
     def job_state(self, job):
         return self.as_user("ada", f"squeue -h -t all -j {job} -o %T").strip()
 
