@@ -112,7 +112,7 @@ class SpendAnswer(TypedDict):
 
 def read_settings() -> AccountingSettings:
     if not SETTINGS_PATH.exists():
-        raise NodeError("This node has no accounting. It is on the head, from the next `hpcstack apply` on.")
+        raise NodeError("Only the head and the login node have accounting, and only after an `hpcstack apply`.")
     settings: AccountingSettings = json.loads(SETTINGS_PATH.read_bytes())
     check_version(settings["version"], VERSION, SETTINGS_PATH)
     return settings

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.integration.jobs.test_run import attached, read_until, supervisor_of
+from tests.support.changes.lab import eventually
 
 pytestmark = pytest.mark.nodes
 
@@ -77,9 +78,12 @@ def test_project_and_options_reach_slurm_and_its_id_cancels_the_whole_job(cluste
         recovery={"strategy": "restart"},
     )
     record = cluster.json("run", file, "--detach")
-    asked = f"squeue -h -n {record['id']} -o '%a %f %y'"
+    asked = f"squeue -h -n {record['id']} -o '%f %y'"
     try:
-        assert set(cluster.shell(asked).splitlines()) == {"climate compute 5"}
+        assert set(cluster.shell(asked).splitlines()) == {"compute 5"}
+        # A cluster without projects records every job under its default account.
+        submitted = f"sacct -nXP --name {record['id']} -o SubmitLine"
+        eventually(lambda: "--account=climate" in cluster.shell(submitted))
     finally:
         said = cluster.run("cancel", record["slurm_id"]).stdout
     assert said.startswith(f"{record['id']} was cancelled")

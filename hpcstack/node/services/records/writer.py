@@ -90,10 +90,9 @@ def _write_batch(settings: RecordsSettings, files: Sequence[Path]) -> set[Path]:
 
 def _complete(job: SlurmJob, queued: SlurmJob | None, attempt: SpoolName) -> SlurmJob:
     """Accounting's row, with what it lacks."""
-    if queued:
-        job = job._replace(
-            task_count=queued.task_count, cpus_per_task=queued.cpus_per_task, comment=queued.comment
-        )
+    if queued:  # The database alters quotes in a name.
+        job = job._replace(name=queued.name, comment=queued.comment)
+        job = job._replace(task_count=queued.task_count, cpus_per_task=queued.cpus_per_task)
     if job.ended:
         return job
     # It was put back in the queue. Each attempt was paid for, and has a record.
