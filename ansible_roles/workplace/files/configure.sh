@@ -23,6 +23,6 @@ ln -sfn hpcstack-seff /usr/local/bin/seff
 # Debian 13 keeps /tmp in memory, where a job's files would count against its memory. Running jobs keep theirs.
 if [[ $(findmnt --noheadings --output FSTYPE /tmp) == tmpfs && ! -L /etc/systemd/system/tmp.mount ]]; then
     ln -s /dev/null /etc/systemd/system/tmp.mount
-    systemctl is-active --quiet slurmd slurmctld || umount /tmp 2>/dev/null || true
+    systemctl is-active --quiet slurmd slurmctld || echo "unmount /tmp"
     echo changed
 fi

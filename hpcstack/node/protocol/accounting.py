@@ -112,7 +112,9 @@ class SpendAnswer(TypedDict):
 
 def read_settings() -> AccountingSettings:
     if not SETTINGS_PATH.exists():
-        raise NodeError("Only the head and the login node have accounting, and only after an `hpcstack apply`.")
+        raise NodeError(
+            "Only the head and the login node have accounting, and only after an `hpcstack apply`."
+        )
     settings: AccountingSettings = json.loads(SETTINGS_PATH.read_bytes())
     check_version(settings["version"], VERSION, SETTINGS_PATH)
     return settings

@@ -12,6 +12,7 @@ from tests.support.docs.markdown import MANUAL, anchors, code_blocks, code_spans
 
 # Of Apptainer, rclone, Slurm, venv, the health check and a benchmark.
 OTHER_PROGRAMS_FLAGS = {
+    *("--tmp", "--acctg-freq", "--mail-type", "--mail-user"),
     *("--ignore-subuid", "--nv", "--azureblob-use-msi", "--no-requeue", "--ntasks", "--mem", "--gres"),
     *("--gpus-per-node", "--system-site-packages", "--timeout"),
     *("--account", "--array", "--clusters", "--comment", "--constraint", "--nodelist", "--output"),

@@ -84,6 +84,7 @@ def merge(packed: IO[bytes]) -> int:
         jobs, steps = _common_columns(_JOBS), _common_columns(_STEPS)
         added, earliest = _query(
             f"""
+            USE {_OLD};
             START TRANSACTION;
             DELETE old FROM {_OLD}.{_JOBS} old LEFT JOIN {_LIVE}.{_JOBS} own USING (id_job, time_submit)
                 WHERE own.id_job IS NOT NULL OR old.time_end = 0;

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from hpcstack.node import sacct, slurm
 from hpcstack.node.budgets import read_budgets
+from hpcstack.node.errors import NodeError
 from hpcstack.node.prices import find_share, read_prices
 from hpcstack.node.protocol.accounting import (
     DEFAULT_ACCOUNT,
@@ -120,5 +121,11 @@ def list_allocations(since: int, now: int) -> Iterator[Allocation]:
 
 def answer(request: SpendRequest) -> SpendAnswer:
     now, periods, prices = int(time.time()), request["periods"], read_prices(read_settings())
-    rows = add_up(list_allocations(periods[0], now), prices, periods)
-    return SpendAnswer(now=now, rows=rows, budgets=read_budgets())
+    try:
+        rows = add_up(list_allocations(periods[0], now), prices, periods)
+        return SpendAnswer(now=now, rows=rows, budgets=read_budgets())
+    except slurm.SlurmError as error:
+        advice = "On the head, read `journalctl -u hpcstack-database -u slurmdbd -u slurmctld`."
+        raise NodeError(
+            f"Slurm's accounting does not answer: {str(error).splitlines()[-1]}. {advice}"
+        ) from None
