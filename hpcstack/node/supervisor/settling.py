@@ -5,7 +5,8 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 
-from hpcstack.node import sacct, slurm
+from hpcstack.node import slurm
+from hpcstack.node.attempts import list_attempts
 from hpcstack.node.prices import current_prices, find_node_share
 from hpcstack.node.protocol.jobs import EXIT_CODES
 from hpcstack.node.supervisor.folder import JobFolder, pause
@@ -24,19 +25,16 @@ def settle(job: JobFolder) -> None:
             job.update(node_share=find_node_share(task.tres, task.hostlist, current_prices()))
     if job.status["state"] == "failed":
         with suppress(slurm.SlurmError):
-            if _has_step_out_of_memory(number):
+            if _has_step_out_of_memory(number, job.id):
                 job.update(state="out-of-memory", exit_code=EXIT_CODES["out-of-memory"])
 
 
-def _has_step_out_of_memory(number: int) -> bool:
-    """When the kernel ends a rank, Slurm marks only its step. The batch script just fails."""
+def _has_step_out_of_memory(number: int, name: str) -> bool:
+    """The name tells the job from one of the same number that came with a backup."""
     since = time.monotonic()
-    while True:
-        rows = list(sacct.table("JobIDRaw State End", f"--jobs={number}", timeout=_ACCOUNTING_SECONDS))
-        if any(row["State"] == "OUT_OF_MEMORY" for row in rows):
-            return True
-        if any(row["End"].isdigit() and row["JobIDRaw"].isdigit() for row in rows):
-            return False
-        if time.monotonic() > since + _ACCOUNTING_SECONDS:
-            return False
+    while time.monotonic() < since + _ACCOUNTING_SECONDS:
+        attempts = list_attempts(f"--jobs={number}", f"--name={name}")
+        if attempts and attempts[-1].end.isdigit():
+            return attempts[-1].state == "OUT_OF_MEMORY"
         pause(since)
+    return False

@@ -10,9 +10,9 @@ from hpcstack.jobs.request import make_request
 from hpcstack.jobs.rules import check_cluster
 from hpcstack.jobs.status import JobStatus
 from hpcstack.jobs.sync import parse_entry
+from hpcstack.node.attempts import QueuedJob
 from hpcstack.node.errors import NodeError
 from hpcstack.node.services.records import entries
-from hpcstack.node.services.records.queue import QueuedJob
 from hpcstack.node.supervisor import sharing
 from hpcstack.spec.models import Spec
 from hpcstack.spec.problems import InvalidFile

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import cast
 
 from hpcstack.node import sacct, slurm
+from hpcstack.node.attempts import SlurmJob, list_attempts, list_jobs
 from hpcstack.node.lines import read_lines
 from hpcstack.node.prices import find_node_share
 from hpcstack.node.protocol.accounting import NodePrice
@@ -30,7 +31,6 @@ from hpcstack.node.protocol.records import (
     Sharing,
     StepUsage,
 )
-from hpcstack.node.services.records.queue import SlurmJob, list_attempts, list_jobs
 from hpcstack.node.services.records.usage import find_batch_seconds, sum_usage
 
 _MAX_NOTE_BYTES = 200_000

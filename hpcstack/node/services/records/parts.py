@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from hpcstack.node.attempts import SlurmJob, list_jobs
 from hpcstack.node.lines import append_entry
 from hpcstack.node.protocol.records import JournalEntry
 from hpcstack.node.services.records.entries import read_notes
-from hpcstack.node.services.records.queue import SlurmJob, list_jobs
 from hpcstack.node.spans import covered
 
 

@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from hpcstack.node.attempts import SlurmJob, list_attempts, list_jobs
 from hpcstack.node.lines import append_entry, read_lines
 from hpcstack.node.prices import current_prices
 from hpcstack.node.protocol import health
@@ -20,7 +21,6 @@ from hpcstack.node.protocol.records import JOURNAL_NAME, SPOOL, RecordsSettings,
 from hpcstack.node.protocol.scratch import HOLDER_JOB
 from hpcstack.node.services.records.entries import make_entry
 from hpcstack.node.services.records.parts import find_finished_parts, join_parts, save_part
-from hpcstack.node.services.records.queue import SlurmJob, list_attempts, list_jobs
 from hpcstack.node.slurm import END_STATES, SlurmError
 
 _JOBS_PER_QUERY = 500

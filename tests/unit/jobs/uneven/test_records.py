@@ -7,8 +7,8 @@ from hpcstack.errors import HpcstackError
 from hpcstack.jobs.rank_layout import choose_machines
 from hpcstack.jobs.sync import describe_pools, parse_entry
 from hpcstack.jobs.workload import find_workload
+from hpcstack.node.attempts import QueuedJob
 from hpcstack.node.services.records import entries
-from hpcstack.node.services.records.queue import QueuedJob
 from hpcstack.runs.run import Run
 from tests.unit.jobs.test_journal import ABOUT, entry
 from tests.unit.jobs.uneven.test_rules import SPEC

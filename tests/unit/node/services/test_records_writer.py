@@ -133,6 +133,13 @@ def test_a_job_that_the_controller_has_forgotten_gets_its_record_when_the_databa
     assert [(entry["user"], entry["seconds"]) for entry in head.write()] == [("ada", 60)]
 
 
+def test_a_job_that_failed_because_the_kernel_ended_a_rank_ran_out_of_memory(head):
+    for number in (4, 5):
+        head.end(number, State="FAILED")
+    head.accounting.insert(1, ROW | {"JobID": "4.0", "State": "OUT_OF_MEMORY"})
+    assert [entry["outcome"] for entry in head.write()] == ["out-of-memory", "failed"]
+
+
 def test_a_job_in_another_partition_is_recorded_under_its_nodes_pool(head):
     head.end(4, Partition="debug")
     assert [(entry["pool"], entry["node_hourly_usd"]) for entry in head.write()] == [("cpu", 1.0)]

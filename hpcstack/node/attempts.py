@@ -6,7 +6,6 @@ also stands in for a database that is down.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from hpcstack.node import sacct, slurm
@@ -62,14 +61,15 @@ def list_jobs(*options: str) -> dict[str, SlurmJob]:
     return jobs
 
 
-def list_attempts(*options: str) -> Iterator[SlurmJob]:
+def list_attempts(*options: str) -> list[SlurmJob]:
     """The options are `sacct`'s."""
-    rows = list(sacct.table(_ACCOUNTING_COLUMNS, *options, timeout=30))
-    # When the kernel ends a rank, Slurm marks only its step.
-    starved = {row["JobIDRaw"].partition(".")[0] for row in rows if row["State"] == "OUT_OF_MEMORY"}
-    for row in rows:
+    jobs: list[SlurmJob] = []
+    for row in sacct.table(_ACCOUNTING_COLUMNS, *options, timeout=30):
+        row["State"] = sacct.state_of(row)
         if row["JobIDRaw"].isdigit():
-            state = sacct.state_of(row)
-            row["State"] = "OUT_OF_MEMORY" if state == "FAILED" and row["JobIDRaw"] in starved else state
             *common, line, cpu_time = (row[name] for name in _ACCOUNTING_COLUMNS.split())
-            yield SlurmJob._make([*common, "--oversubscribe" in line.split(), "", "", cpu_time])
+            jobs.append(SlurmJob._make([*common, "--oversubscribe" in line.split(), "", "", cpu_time]))
+        # A job's steps follow it. When the kernel ends a rank, Slurm marks only its step.
+        elif row["State"] == "OUT_OF_MEMORY" and jobs and jobs[-1].state == "FAILED":
+            jobs[-1] = jobs[-1]._replace(state="OUT_OF_MEMORY")
+    return jobs
