@@ -10,7 +10,7 @@ from hpcstack.jobs.request import make_request
 from hpcstack.jobs.rules import check_cluster
 from hpcstack.jobs.status import JobStatus
 from hpcstack.jobs.sync import parse_entry
-from hpcstack.node.attempts import QueuedJob
+from hpcstack.node.attempts import SlurmJob
 from hpcstack.node.errors import NodeError
 from hpcstack.node.services.records import entries
 from hpcstack.node.supervisor import sharing
@@ -81,23 +81,16 @@ def test_a_run_pays_half_for_the_time_that_it_shared(load, tmp_path):
     assert JobStatus(**record).cost_usd == 0.375
 
 
-def test_a_long_run_remembers_a_partner_that_slurm_has_forgotten(tmp_path, monkeypatch):
-    def job(number, start, end, state="COMPLETED", flag="YES"):
+def test_a_long_run_has_the_partners_that_only_accounting_remembers(monkeypatch):
+    def job(number, start, end, state="COMPLETED", shares=True):
         facts = {"id": str(number), "name": f"j-{number}", "start": str(start), "end": str(end)}
-        facts |= {"state": state, "oversubscribe": flag, "hostlist": "a", "comment": "hpcstack:/j"}
-        return QueuedJob(**dict.fromkeys(QueuedJob._fields, "") | facts)
+        facts |= {"state": state, "shares_cores": shares, "hostlist": "a", "comment": "hpcstack:/j"}
+        return SlurmJob(**dict.fromkeys(SlurmJob._fields, "") | facts)
 
-    def shared(ended, *others):
-        monkeypatch.setattr(entries, "list_jobs", lambda *_: {each.id: each for each in (ended, *others)})
-        return entries._find_partners(ended, tmp_path)
-
-    before = job(1, 0, 100)
-    assert shared(job(3, 110, 150), job(2, 100, "NONE", "RUNNING"), before) == {
-        "shared_with": "j-2",
-        "shared_seconds": 40,
-    }
-    others = (job(4, 200_000, 200_010), job(5, 150, 200, flag="OK"))
-    assert shared(job(2, 100, 300_000), *others) == {"shared_with": "j-3 j-4", "shared_seconds": 50}
+    ended, queue = job(2, 100, 300_000), [job(4, 299_990, "NONE", "RUNNING"), job(5, 150, 200, shares=False)]
+    monkeypatch.setattr(entries, "list_jobs", lambda *_: {each.id: each for each in (ended, *queue)})
+    monkeypatch.setattr(entries, "list_attempts", lambda *_: [job(1, 0, 100), ended, job(3, 110, 150)])
+    assert entries._find_partners(ended) == {"shared_with": "j-3 j-4", "shared_seconds": 50}
 
 
 def test_the_worst_slowdown_is_kept_and_a_newer_ledger_is_not_guessed_at(tmp_path, monkeypatch):

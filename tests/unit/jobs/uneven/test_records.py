@@ -7,7 +7,7 @@ from hpcstack.errors import HpcstackError
 from hpcstack.jobs.rank_layout import choose_machines
 from hpcstack.jobs.sync import describe_pools, parse_entry
 from hpcstack.jobs.workload import find_workload
-from hpcstack.node.attempts import QueuedJob
+from hpcstack.node.attempts import SlurmJob
 from hpcstack.node.services.records import entries
 from hpcstack.runs.run import Run
 from tests.unit.jobs.test_journal import ABOUT, entry
@@ -18,7 +18,7 @@ KNOWN = describe_pools(SPEC)
 
 def spanned(monkeypatch, hosts, about=ABOUT, **fields):
     where = {"partition": "all_pools", "hostlist": ",".join(hosts)}
-    facts = entries.describe_placement(QueuedJob(**dict.fromkeys(QueuedJob._fields, "") | where), KNOWN)
+    facts = entries.describe_placement(SlurmJob(**dict.fromkeys(SlurmJob._fields, "") | where), KNOWN)
     return parse_entry(entry(about, nodes=len(hosts), **facts, **fields))
 
 
