@@ -37,6 +37,7 @@ VALUES = {
     "users.*.admin": [True, False],
     "users.*.ssh_keys": [[], [OTHER_KEY]],
     "users.*.uid": [ABSENT, 2001],
+    "login": [ABSENT, {}],
     "head.disk": [ABSENT, "60GiB"],
     "pools.*": [ABSENT, {"count": 1, "price": 0}],
     "pools.*.disk": [ABSENT, "60GiB"],
@@ -91,6 +92,9 @@ REFUSED = {
     "head.image": "ami-1",
     "head.host": "login.invalid",
     "head.watch": True,
+    "login.instance_type": "large",
+    "login.image": "ami-1",
+    "login.host": "login.invalid",
     "pools.*.instance_type": "large",
     "pools.*.image": "ami-1",
     "pools.*.hosts": ["a.invalid"],
@@ -104,7 +108,7 @@ REFUSED = {
 # A name is edited as one item gone and another added, and the others come with their parents. The stacks
 # are fetched from hosts that the tests do not reach.
 COVERED = ("users.*.name", "state.config", "storage.*.backup.", "software.stacks")
-COVERED += ("projects.*.budget.", "partitions.*.pools", "slurm.mail.")
+COVERED += ("projects.*.budget.", "partitions.*.pools", "slurm.mail.", "login.disk")
 USUAL = {"pools": "compute", "users": "ada", "storage": "shared", "modules": "note"}
 USUAL |= {"projects": "climate", "partitions": "debug"}
 OTHER = {"pools": "extra", "users": "bob", "storage": "data", "modules": "second"}

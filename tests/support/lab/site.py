@@ -1,5 +1,6 @@
 """A lab's cluster: researchers, projects with prices, a second partition, hooks and mail."""
 
+import os
 import shlex
 from pathlib import Path
 
@@ -30,6 +31,7 @@ class Site(Lab):
             "users": [self.user("ada", admin=True), *map(self.user, ("ada.lee", "bob", "cy"))],
             "pools": {"compute": {"count": 2, "price": USD_PER_NODE_HOUR, "max_time": "48h"}},
             "partitions": {"debug": {"pools": ["compute"], "max_time": "30m"}},
+            "os": os.environ.get("HPCSTACK_TEST_OS", "debian-13"),
             "projects": PROJECTS,
             "slurm": SLURM,
             "software": {"scripts": ["setup.sh"]},
