@@ -10,9 +10,14 @@ from hpcstack.spec.problems import Problem
 
 
 def billing_price(spec: Spec, pool: Pool) -> float | None:
-    """USD for a node and hour, as `budget.max_hourly` counts it. None if there is nothing to go by."""
+    """USD for a node and hour, on its dearest fallback. None if there is nothing to go by."""
     if not get_provider(spec.provider.name).capabilities.billed:
         return pool.price
+    prices = [_price_choice(spec, choice) for choice in pool.choices()]
+    return None if None in prices else max(filter(None, prices))
+
+
+def _price_choice(spec: Spec, pool: Pool) -> float | None:
     found = budget_quote(
         Offer(spec.provider.name, spec.provider.region or "", pool.instance_type or "", pool.market)
     )

@@ -20,6 +20,9 @@ def check_projects(spec: Spec) -> Iterator[Problem]:
                 path = ("projects", name, "users", index)
                 yield Problem("project-user", path, f"{user} is not one of `users`.", hint)
     if any(project.budget for project in spec.projects.values()):
+        for name in (name for name in spec.slurm.settings if name.lower() == "overtimelimit"):
+            message = "A budget covers a job only up to its time limit."
+            yield Problem("setting-owned", ("slurm", "settings", name), message, "Remove one of the two.")
         members = {user for project in spec.projects.values() for user in project.users}
         for index, user in enumerate(users):
             if user not in members:

@@ -21,6 +21,9 @@ if [[ -d $folder/database && $written_by != "$system" ]]; then
 fi
 write "$folder/system" -m 644 <<<"$system" || true
 
+# The usual policy keeps MariaDB to its own folder.
+/usr/local/sbin/hpcstack-permit mysqld_t
+
 reload=
 write /etc/systemd/system/hpcstack-database.service.d/folder.conf -m 644 <<END && reload=yes
 [Unit]

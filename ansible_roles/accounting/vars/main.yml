@@ -1,7 +1,8 @@
 ---
 # Debian's mariadb-server would add a second server, which listens on a port.
+accounting_server: mariadb-server-core{{ '-10.6' if ansible_facts.distribution_version == '22.04' else '' }}
 accounting_packages: >-
-  {{ ['slurmdbd', 'mariadb-server-core', 'mariadb-client'] if ansible_facts.os_family == 'Debian'
+  {{ ['slurmdbd', accounting_server, 'mariadb-client'] if ansible_facts.os_family == 'Debian'
      else ['slurm-slurmdbd', 'mariadb-server'] }}
 # `AccountingSettings` in hpcstack/node/protocol/accounting.py.
 accounting_settings:

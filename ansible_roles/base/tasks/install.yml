@@ -21,6 +21,7 @@
   loop:
     - { src: hpcstack-names, dest: /usr/local/sbin/, mode: "0755" }
     - { src: hpcstack-compile, dest: /usr/local/sbin/, mode: "0755" }
+    - { src: hpcstack-permit, dest: /usr/local/sbin/, mode: "0755" }
     - { src: hpcstack-service, dest: /usr/local/sbin/, mode: "0755" }
     - { src: hpcstack-names.service, dest: /etc/systemd/system/ }
   loop_control:

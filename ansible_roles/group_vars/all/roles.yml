@@ -86,6 +86,7 @@ accounting_mounts: "{{ hpcstack_mounts.values() | list }}"
 accounting_projects: "{{ hpcstack_projects }}"
 accounting_users: "{{ ['hpc'] + hpcstack_users | map(attribute='name') | list }}"
 
+logins_slurm_cgroups: "{{ slurm_uses_cgroups }}"
 logins_runs_jobs: "{{ hpcstack_runs_jobs }}"
 
 workplace_container: "{{ hpcstack_in_container }}"

@@ -7,3 +7,7 @@ argument_specs:
         description: Whether this is a pool node.
         type: bool
         required: true
+      logins_slurm_cgroups:
+        description: Whether Slurm tracks jobs with its own cgroup plugin.
+        type: bool
+        required: true

@@ -65,7 +65,7 @@ argument_specs:
         type: dict
         default: {}
       slurm_projects:
-        description: By name, each with monthly_usd. With any, Slurm enforces accounts and their limits.
+        description: By name, each with monthly_usd and max_nodes. With any, Slurm enforces accounts and their limits.
         type: dict
         default: {}
       slurm_prices:

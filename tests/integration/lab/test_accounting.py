@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.changes.lab import eventually
-from tests.support.lab.site import SLURM
+from tests.support.lab.site import SLURM, USD_PER_NODE_HOUR
 
 pytestmark = [pytest.mark.nodes, pytest.mark.slow]
 
@@ -24,6 +24,17 @@ def test_jobs_run_while_the_database_is_down_and_are_accounted_afterwards(site):
     finally:
         site.shell("sudo systemctl start slurmdbd")
     eventually(lambda: "COMPLETED" in site.shell(f"sacct -anX -j {job} || true"))
+
+
+def test_a_pool_grows_though_the_database_cannot_start(site):
+    launcher = "/usr/local/lib/hpcstack/start-database"
+    site.shell(f"sudo chmod -x {launcher} && sudo systemctl stop slurmdbd hpcstack-database")
+    try:
+        site.edit(pools={"compute": {"count": 3, "price": USD_PER_NODE_HOUR, "max_time": "48h"}}).apply()
+        assert site.as_user("bob", "srun -w compute-3 hostname") == "compute-3\n"
+    finally:
+        site.shell(f"sudo chmod +x {launcher} && sudo systemctl restart hpcstack-database slurmdbd")
+        site.edit().apply()
 
 
 def test_a_database_that_is_killed_comes_back(site):

@@ -67,8 +67,10 @@ def test_apply_keeps_the_accounts_true_to_the_spec(site):
         ]
     )
     assert site.shell(f"squeue -h -j {waiting} -o %a") == "climate\n"
-    wide = site.submit("bob", "-N 2", "true")
-    eventually(lambda: site.shell(f"squeue -h -j {wide} -o %r") == "AssocGrpNodeLimit\n")
+    assert "max_nodes: 1" in site.as_user("bob", "sbatch -N 2 --wrap true", status=1)
+    site.hold("bob", "compute-1")
+    second = site.submit("ada.lee", "-w compute-2", "true")
+    eventually(lambda: site.shell(f"squeue -h -j {second} -o %r") == "AssocGrpNodeLimit\n")
     site.edit().apply()
     assert site.accounted(site.submit("bob", "", "true"), "Account") == "genome"
 

@@ -1,6 +1,7 @@
 """What a researcher from a university cluster expects to find."""
 
 import re
+import secrets
 import shlex
 from pathlib import Path
 
@@ -31,15 +32,12 @@ def test_submitit_runs_an_array_and_reportseff_reports_it(site):
 
 def test_accounting_has_a_jobs_project_cpu_time_and_peak_memory(site):
     hold = 'import time; a = bytearray(200 << 20); a[::4096] = b\\"x\\" * 51200; time.sleep(2.5)'
-    job = site.submit("bob", "--mem=400M --tmp=1G --acctg-freq=task=1", f'python3 -c "{hold}"')
+    name = secrets.token_hex(4)
+    job = site.submit("bob", f"-J {name} --mem=400M --tmp=1G --acctg-freq=task=1", f'python3 -c "{hold}"')
     assert site.accounted(job, "User,Account,State") == "bob|genome|COMPLETED"
     summary = dict(line.split(": ", 1) for line in site.as_user("bob", f"seff {job}").splitlines())
     assert 50 < float(summary["Memory Efficiency"].partition("%")[0]) < 60
-    (run,) = eventually(
-        lambda: [
-            one for one in site.json("runs", "list")["runs"] if (one["slurm_id"], one["user"]) == (job, "bob")
-        ]
-    )
+    (run,) = eventually(lambda: [one for one in site.json("runs", "list")["runs"] if one["job"] == name])
     assert run["project"] == "genome" and run["cpu_seconds"] > 0
     assert run["node_share"] == pytest.approx(1 / int(site.shell("sinfo -h -N -o %c | head -n 1")), abs=0.02)
     assert site.shell("sudo ss -Hlntp | grep -c mariadbd || true") == "0\n"
@@ -47,13 +45,11 @@ def test_accounting_has_a_jobs_project_cpu_time_and_peak_memory(site):
 
 def test_a_user_logs_in_only_to_a_job_and_the_login_ends_with_it(site):
     assert "no active jobs" in site.as_user("ada.lee", "true", "compute-1", status=255)
-    job = site.submit("ada.lee", "-w compute-1", "sleep 300")
-    site.await_job(job, "RUNNING")
-    eventually(lambda: "batch" in site.shell(f"squeue -h -s -j {job}"))
+    jobs = " ".join(site.hold("ada.lee", "compute-1") for _ in range(2))
     site.as_user("ada.lee", "ssh compute-1 'env -i setsid sleep 777 >/dev/null 2>&1 &'")
     assert "no active jobs" in site.as_user("ada.lee", "true", "compute-2", status=255)
     with site.session("ada.lee", "compute-1") as session, site.session("ada", "compute-1") as admins:
-        site.as_user("ada.lee", f"scancel {job}")
+        site.as_user("ada.lee", f"scancel {jobs}")
         session.wait(60)
         assert answers(admins)
     eventually(lambda: "ada.lee" not in site.shell("ps -eo user:32", "compute-1"))
@@ -67,6 +63,10 @@ def test_a_job_that_would_overrun_its_budget_waits_in_dollars_while_others_run(s
     eventually(lambda: why in site.as_user("cy", "hpcstack-spend"))
     assert site.json("status")["budget_waits"] == {held: f"Budget: {why}"}
     assert "Invalid account" in site.as_user("cy", "sbatch -A genome --wrap true", status=1)
+    moved = (
+        "j=$(sbatch --parsable -H --wrap true); scontrol update job $j Account=frugal; squeue -hj $j -o %l"
+    )
+    assert site.shell(moved) == "1-00:00:00\n"
     assert "gets 0:30:00" in site.as_user("cy", "sbatch -H -p debug --wrap true 2>&1")
 
 
@@ -89,6 +89,7 @@ def test_modules_and_everyday_tools_work_in_every_kind_of_shell(site):
     # dash drops exported functions, as it does between a workflow's driver and sbatch.
     lines += [f"sh -c {shlex.quote(batch + more)}; cat module.out" for more in ("", " --export=NONE")]
     assert [site.as_user("bob", line) for line in lines] == ["/usr/bin/mpicc\n"] * 5
+    assert site.as_user("bob", "ulimit -u") == "4096\n" != site.as_user("bob", "srun bash -c 'ulimit -u'")
     site.as_user("bob", "type nano vi git tmux rsync curl && man -w sbatch ls")
 
 

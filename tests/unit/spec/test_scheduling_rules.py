@@ -6,8 +6,10 @@ import pytest
 
 from hpcstack.catalog import find_type
 from hpcstack.catalog.sockets import count_sockets
+from hpcstack.providers.billing import billing_price
 from hpcstack.providers.check import load_spec
 from hpcstack.spec.applied import AppliedSpec
+from hpcstack.spec.models import Spec
 from hpcstack.spec.scripts import read_script
 from tests.support import LOCAL_SPEC, problems_in
 
@@ -44,6 +46,17 @@ def test_a_budget_needs_a_price_for_every_pool():
     assert [p.rule for p in problems_in(LOCAL_SPEC + "projects: {p: {budget: {monthly: 5}}}")] == [
         "budget-unpriced"
     ]
+
+
+def test_a_budget_counts_a_spot_pool_at_its_dearest_fallback():
+    def price(**more):
+        where, pool = {"name": "aws", "region": "us-east-1"}, {"instance_type": "c6i.xlarge", **more}
+        spec = Spec.model_validate({"version": 1, "name": "a", "provider": where, "pools": {"a": pool}})
+        return billing_price(spec, spec.pools["a"])
+
+    assert (
+        price(market="spot") < price(market="spot", spot={"fallback": [{"market": "on-demand"}]}) == price()
+    )
 
 
 def test_a_script_runs_the_same_however_it_was_saved(tmp_path):

@@ -11,23 +11,38 @@ from __future__ import annotations
 
 import json
 import sys
+from contextlib import suppress
 
 from hpcstack.node import budgets, prices
 from hpcstack.node.errors import NodeError
 from hpcstack.node.protocol import send
 from hpcstack.node.protocol.accounting import SETTINGS_PATH, read_settings
 from hpcstack.node.services.accounting import accounts, history, spending
+from hpcstack.node.slurm import SlurmError
+
+_START_SECONDS, _LOOK_SECONDS = 300, 20
+
+
+def _apply(text: str) -> None:
+    """With nothing new to store, a database that is down must not keep a node from joining."""
+    if SETTINGS_PATH.exists() and SETTINGS_PATH.read_text() == text:
+        try:
+            accounts.open_accounts(json.loads(text), _LOOK_SECONDS)
+        except NodeError as error:
+            print(error, file=sys.stderr)
+        return
+    accounts.open_accounts(json.loads(text), _START_SECONDS)
+    SETTINGS_PATH.write_text(text)
+    SETTINGS_PATH.chmod(0o644)
 
 
 def main(subcommand: str = "") -> None:
     if subcommand == "apply":
-        text = sys.stdin.read()
-        SETTINGS_PATH.write_text(text)
-        SETTINGS_PATH.chmod(0o644)
-        accounts.open_accounts(read_settings())
+        _apply(sys.stdin.read())
     elif subcommand == "settle":
         settings = read_settings()
-        accounts.close_accounts(settings)
+        with suppress(SlurmError):  # The database is down, and `apply` has let that pass.
+            accounts.close_accounts(settings)
         prices.note_prices(settings)
         history.take_in_earlier(settings)
         budgets.schedule_notes(settings)

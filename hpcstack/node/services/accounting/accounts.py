@@ -18,7 +18,6 @@ from hpcstack.node.protocol.accounting import (
 )
 from hpcstack.node.sacct import parse_tres
 
-_START_SECONDS = 300
 _COLUMNS = ("Account", "User", "Share", "GrpTRES", "GrpTRESMins", "MaxSubmit")
 _CLUSTER_USER = "hpc"
 
@@ -55,8 +54,8 @@ def _change(*words: str) -> None:
     print(*words)
 
 
-def _await_database() -> dict[tuple[str, str], dict[str, str]]:
-    deadline = time.monotonic() + _START_SECONDS
+def _await_database(seconds: float) -> dict[tuple[str, str], dict[str, str]]:
+    deadline = time.monotonic() + seconds
     while True:
         try:
             return _list_associations()
@@ -81,8 +80,8 @@ def _describe_limits(project: Project, found: dict[str, str]) -> list[str]:
     return limits
 
 
-def open_accounts(settings: AccountingSettings) -> None:
-    found, wanted = _await_database(), list_wanted(settings)
+def open_accounts(settings: AccountingSettings, patience: float) -> None:
+    found, wanted = _await_database(patience), list_wanted(settings)
     if ("root", "") not in found:
         _change("add", "cluster", f"Name={CLUSTER}")
     for account, project in wanted.items():

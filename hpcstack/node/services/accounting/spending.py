@@ -26,6 +26,8 @@ from hpcstack.node.protocol.accounting import (
 )
 
 _QUERY_SECONDS = 900
+_JOBS_PER_QUERY = 2000
+_MAY_NOT_HAVE_RUN = ("CANCELLED", "NODE_FAIL", "BOOT_FAIL", "REQUEUED")
 
 
 class Allocation(NamedTuple):
@@ -104,19 +106,43 @@ def _charge(stays: Sequence[_Stay]) -> None:
 
 
 def list_allocations(since: int, now: int) -> Iterator[Allocation]:
-    running = {row["JobID"] for row in slurm.queue_table("JobID", "--states=running,completing,suspended")}
-    columns = "JobIDRaw User UID Account Start End NodeList AllocTRES"
+    live = slurm.queue_table("JobID State", "--states=running,completing,suspended")
+    running = {row["JobID"] for row in live if row["State"] != "CONFIGURING"}
+    columns = "JobIDRaw State User UID Account Start End NodeList AllocTRES"
+    doubtful = []
     for row in sacct.table(columns, "--allocations", *sacct.since(since), timeout=_QUERY_SECONDS):
         # One with no end that Slurm does not run has died with an earlier controller, nobody knows when.
         if row["Start"].isdigit() and (row["End"].isdigit() or row["JobIDRaw"] in running):
-            yield Allocation(
-                row["User"] or row["UID"],
-                row["Account"] or DEFAULT_ACCOUNT,
-                int(row["Start"]),
-                min(now, int(row["End"])) if row["End"].isdigit() else now,
-                slurm.expand_hostlist(row["NodeList"]),
-                sacct.parse_tres(row["AllocTRES"]),
-            )
+            if sacct.state_of(row) not in _MAY_NOT_HAVE_RUN:
+                yield _read_allocation(row, now)
+            elif row["AllocTRES"]:
+                doubtful.append(row)
+    for first in range(0, len(doubtful), _JOBS_PER_QUERY):
+        rows = doubtful[first : first + _JOBS_PER_QUERY]
+        launched = _find_launched(row["JobIDRaw"] for row in rows)
+        yield from (_read_allocation(row, now) for row in rows if (row["JobIDRaw"], row["Start"]) in launched)
+
+
+def _find_launched(job_ids: Iterable[str]) -> set[tuple[str, str]]:
+    """The attempts that have a step. A job has a start while it waits for its nodes to be made."""
+    launched, attempt = set(), ("", "")
+    for row in sacct.table("JobIDRaw Start", f"--jobs={','.join(job_ids)}"):
+        if row["JobIDRaw"].isdigit():
+            attempt = row["JobIDRaw"], row["Start"]
+        else:
+            launched.add(attempt)
+    return launched
+
+
+def _read_allocation(row: Mapping[str, str], now: int) -> Allocation:
+    return Allocation(
+        row["User"] or row["UID"],
+        row["Account"] or DEFAULT_ACCOUNT,
+        int(row["Start"]),
+        min(now, int(row["End"])) if row["End"].isdigit() else now,
+        slurm.expand_hostlist(row["NodeList"]),
+        sacct.parse_tres(row["AllocTRES"]),
+    )
 
 
 def answer(request: SpendRequest) -> SpendAnswer:

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hpcstack.node import sacct, slurm
 from hpcstack.node.budgets import explain_wait, parse_budgets
 from hpcstack.node.sacct import cpu_seconds, parse_tres
 from hpcstack.node.services.accounting.accounts import list_wanted
-from hpcstack.node.services.accounting.spending import Allocation, add_up
+from hpcstack.node.services.accounting.spending import Allocation, add_up, list_allocations
 
 HOUR = 3600
 
@@ -66,6 +67,19 @@ def test_a_nodes_jobs_never_pay_more_than_the_time_that_it_was_busy(shapes):
     paid = sum(costs(jobs, [(0, HOUR)]))
     assert len(busy) / 8 - 1e-6 <= paid <= len(busy) + 1e-6
     assert sum(costs(jobs, [(0, HOUR)], [0, 7, 30])) == pytest.approx(paid)
+
+
+def test_a_job_that_was_cancelled_while_its_nodes_were_being_made_costs_nothing(monkeypatch):
+    usual = {"State": "CANCELLED by 1", "Account": "p", "Start": "5", "End": "9", "NodeList": "a-1"}
+    rows = [
+        usual | {"JobIDRaw": number, "User": number, "AllocTRES": "cpu=1"}
+        for number in ("1", "2", "2.extern")
+    ]
+    monkeypatch.setattr(slurm, "queue_table", lambda *_: [])
+    monkeypatch.setattr(
+        sacct, "table", lambda _, *options, **__: rows[: 2 if "--allocations" in options else 3]
+    )
+    assert [each.user for each in list_allocations(0, 10)] == ["2"]
 
 
 def test_a_budget_is_read_as_the_controller_counts_it_and_explained_in_dollars():
