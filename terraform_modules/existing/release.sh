@@ -15,7 +15,8 @@ monitoring=
 if [ -e /etc/ansible/facts.d/hpcstack_monitoring.fact ]; then
     monitoring="prometheus-node-exporter $(! [ -e /etc/hpcstack/prometheus.yml ] || echo prometheus hpcstack-slurm-metrics)"
 fi
-for unit in slurmd slurmctld munge hpcstack-names $monitoring; do
+accounting="hpcstack-budgets.timer hpcstack-history.timer slurmdbd hpcstack-database"
+for unit in slurmd slurmctld $accounting munge hpcstack-names $monitoring; do
     if systemctl cat "$unit" >/dev/null 2>&1; then sudo -n systemctl disable --now --quiet "$unit"; fi
 done
 sudo -n rm -f /etc/hpcstack/authorized_keys /etc/hpcstack/node_key /etc/munge/munge.key
