@@ -49,7 +49,7 @@ def _reap(argv: list[str], log: IO[bytes], is_stopped: Callable[[], object]) -> 
     try:
         while status is None:
             if is_stopped():
-                os.killpg(step.pid, signal.SIGKILL)
+                _kill(-step.pid)
                 return 128 + signal.SIGKILL
             pid, ending = os.waitpid(-1, os.WNOHANG)
             if pid == step.pid:
@@ -74,10 +74,12 @@ def _kill_descendants() -> None:
 
 
 def _kill(pid: int) -> bool:
+    """A negative id is a group's."""
     try:
         os.kill(pid, signal.SIGKILL)
     except PermissionError:  # It was started with sudo.
-        return False
+        command = ["sudo", "-n", "kill", "-s", "KILL", "--", str(pid)]
+        return not subprocess.run(command, capture_output=True).returncode
     return True
 
 

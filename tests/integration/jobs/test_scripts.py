@@ -123,7 +123,9 @@ def test_logs_has_only_the_callers_rights(cluster):
     assert (done.stdout, "you may not read /shared/private.out" in done.stderr) == ("", True)
 
 
-LEAVERS = "sleep 1005 & nohup sleep 1005 & (setsid sh -c 'sleep 1005 & sleep 1005' &)"
+LEAVERS = (
+    "sleep 1005 & nohup sleep 1005 & sudo setsid -f sleep 1005; (setsid sh -c 'sleep 1005 & sleep 1005' &)"
+)
 
 
 def test_nothing_outlives_a_build(cluster, job):
@@ -134,7 +136,9 @@ def test_nothing_outlives_a_build(cluster, job):
 
 @pytest.mark.slow
 def test_nothing_outlives_a_build_that_is_cancelled(cluster, job):
-    with attached(cluster, "run", job(build=f"{LEAVERS}; echo building; sleep 1005", command="true")) as run:
+    with attached(
+        cluster, "run", job(build=f"{LEAVERS}; echo building; exec sudo sleep 1005", command="true")
+    ) as run:
         read_until(run.stdout, "building")
         cluster.run("cancel", cluster.json("logs")["id"])
         assert run.wait(30) == 143
