@@ -21,8 +21,7 @@ from hpcstack.render.tree import read_tree, under
 from hpcstack.spec.applied import AppliedSpec
 from hpcstack.spec.lock import lock_path
 from hpcstack.spec.models import Spec
-from hpcstack.spec.paths import written_paths
-from hpcstack.spec.rules import role_folder
+from hpcstack.spec.paths import locate_path, written_paths
 
 _ASSETS = ("native", "terraform_modules", "ansible_roles", "packer", "samples")
 
@@ -33,7 +32,7 @@ def bundle(workspace: Workspace, record: AppliedSpec, state: State, home: Path) 
     path = bundled_spec_path(spec)
     files: dict[str, bytes] = {}
     for key, given in written_paths(spec.model_dump(mode="json", by_alias=True)):
-        source, target = role_folder(spec_dir, given), os.path.normpath(path.parent / given)
+        source, target = locate_path(spec_dir, given), os.path.normpath(path.parent / given)
         if key[0] != "modules":
             files |= under(target, read_tree(source)) if source.is_dir() else {target: source.read_bytes()}
     # As they are rendered, which leaves out any state or variable file that lies among them.

@@ -7,8 +7,8 @@ from hpcstack.render.resolved import ResolvedCluster
 from hpcstack.render.roles import built_in_files, mark_literal, role_variables
 from hpcstack.render.scheduling import scheduling_variables
 from hpcstack.render.tree import json_file, read_tree, under
-from hpcstack.spec.rules import role_folder
-from hpcstack.spec.scripts import list_scripts, locate_script, read_script
+from hpcstack.spec.paths import locate_path
+from hpcstack.spec.scripts import list_scripts, read_script
 from hpcstack.tools import node_program
 
 
@@ -18,10 +18,10 @@ def ansible_files(cluster: ResolvedCluster, spec_dir: Path) -> dict[str, bytes]:
     files = dict(built_in_files())
     files[f"roles/node/files/{node_program.archive_name()}"] = node_program.archive()
     # They keep their folders' names, by which they may depend on each other.
-    user_roles = {folder.name: folder for folder in (role_folder(spec_dir, r) for r in spec.software.roles)}
+    user_roles = {folder.name: folder for folder in (locate_path(spec_dir, r) for r in spec.software.roles)}
     for name, folder in user_roles.items():
         files |= under(f"user_roles/{name}", read_tree(folder))
-    scripts = {name: read_script(locate_script(spec_dir, given)) for _, given, name in list_scripts(spec)}
+    scripts = {name: read_script(locate_path(spec_dir, given)) for _, given, name in list_scripts(spec)}
     files |= under("user_scripts", scripts)
     variables: dict[str, Any] = {"hpcstack_cluster_id": lock.cluster_id} | role_variables(
         spec, cluster.provider, cluster.layout

@@ -36,6 +36,10 @@ def join_path(folder: Path, given: str) -> str:
     return os.path.normpath(folder / given)
 
 
+def locate_path(spec_dir: Path, given: str) -> Path:
+    return Path(os.path.normpath(spec_dir.absolute() / os.path.expanduser(given)))  # noqa: PTH111
+
+
 def move_paths(data: dict[str, Any], folder: Path) -> dict[str, Any]:
     """A copy of the data of a spec in `folder`, for a spec in the place that `folder` is relative to."""
     moved = deepcopy(data)

@@ -1,6 +1,5 @@
 """Mistakes in a spec on any provider: one small function for each kind."""
 
-import os
 import re
 from collections.abc import Iterator
 from ipaddress import IPv4Network, collapse_addresses
@@ -8,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from hpcstack.spec.models import LOGIN, MAX_NODES, RESERVED_POOLS, Spec
 from hpcstack.spec.module_rules import check_modules
+from hpcstack.spec.paths import locate_path
 from hpcstack.spec.problems import Problem
 from hpcstack.spec.scheduling_rules import check_partitions, check_projects
 from hpcstack.spec.scripts import check_scripts
@@ -197,16 +197,12 @@ def _check_eessi(spec: Spec) -> Iterator[Problem]:
             yield Problem("mount-reserved", ("storage", name, "mount"), message, "Choose another path.")
 
 
-def role_folder(spec_dir: Path, given: str) -> Path:
-    return Path(os.path.normpath(spec_dir.absolute() / os.path.expanduser(given)))  # noqa: PTH111
-
-
 def _check_roles(spec: Spec, spec_dir: Path) -> Iterator[Problem]:
     named: dict[str, Path] = {}
     for index, role in enumerate(spec.software.roles):
         path = ("software", "roles", index)
         try:
-            folder = role_folder(spec_dir, role)
+            folder = locate_path(spec_dir, role)
             found = any(any((folder / part).glob("main.y*ml")) for part in ("tasks", "meta"))
         except (OSError, ValueError):
             found = False

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hpcstack.spec.models import Spec
+from hpcstack.spec.paths import locate_path
 from hpcstack.spec.problems import KeyPath, Problem
 from hpcstack.spec.secrets import find_secrets
 
@@ -30,14 +31,10 @@ def read_script(path: Path) -> bytes:
     return (text if text.startswith("#!") else f"#!/bin/bash\n{text}").encode()
 
 
-def locate_script(spec_dir: Path, given: str) -> Path:
-    return spec_dir / (Path(given).expanduser() if given.startswith("~/") else given)
-
-
 def check_scripts(spec: Spec, spec_dir: Path) -> Iterator[Problem]:
     for place, given, _ in list_scripts(spec):
         try:
-            path = locate_script(spec_dir, given)
+            path = locate_path(spec_dir, given)
             if not path.is_file():
                 yield Problem(
                     "script-missing", place, f"{given} is not a file.", "Paths are relative to the spec."

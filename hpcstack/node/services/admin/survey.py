@@ -16,13 +16,13 @@ from hpcstack.node.processes import as_user
 from hpcstack.node.protocol.admin import CancelRequest, JobRecord, SurveyAnswer, SurveyedJob, SurveyRequest
 from hpcstack.node.protocol.jobs import JOBS, LOCK, STATUS
 from hpcstack.node.protocol.scratch import NOTES
+from hpcstack.node.sacct import parse_tres
 from hpcstack.node.services.admin.controller import is_off
 
 _JOB_COLUMNS = (
     "JobArrayID UserName Partition State NumNodes TimeUsed TimeLeft NodeList ReqNodes ExcNodes Feature "
     "MinCPUs NumCPUs tres-alloc tres-per-node tres-per-task tres-per-job BatchFlag Comment Name"
 )
-_MIB = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
 _MAX_RECORD_BYTES = 1 << 24
 
 
@@ -50,7 +50,7 @@ def cancel_jobs(request: CancelRequest) -> None:
 
 def parse_job(columns: Mapping[str, str]) -> SurveyedJob:
     row = {name: "" if value in ("(null)", "N/A") else value for name, value in columns.items()}
-    node_count, memory = _least(row["NumNodes"]), re.search(r"mem=([\d.]+)([KMGTP])", row["tres-alloc"])
+    node_count, memory = _least(row["NumNodes"]), parse_tres(row["tres-alloc"]).get("mem", 0)
     return {
         "id": row["JobArrayID"],
         "user": row["UserName"],
@@ -68,7 +68,7 @@ def parse_job(columns: Mapping[str, str]) -> SurveyedJob:
         "resources": {
             "cpus": _least(row["NumCPUs"]),
             "cpus_per_node": _least(row["MinCPUs"]),
-            "memory_mib": float(memory[1]) * _MIB[memory[2]] / max(node_count, 1) if memory else 0,
+            "memory_mib": memory / max(node_count, 1),
             "gpus": max(_requested_gpus(row["tres-per-node"]), _requested_gpus(row["tres-per-task"])),
             "total_gpus": _requested_gpus(row["tres-per-job"]),
             "required_nodes": slurm.expand_hostlist(row["ReqNodes"]),
