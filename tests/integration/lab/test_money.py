@@ -1,5 +1,7 @@
 """Fair share, budgets over time, and who spent what."""
 
+import base64
+import struct
 import time
 
 import pytest
@@ -49,6 +51,22 @@ def test_a_project_that_has_used_its_budget_is_held_until_the_spec_raises_it(sit
     assert site.json("logs", job, "--follow")["state"] == "completed"
 
 
+def test_a_new_month_frees_the_jobs_that_a_budget_held(site):
+    assert site.accounted(site.submit("cy", "-t 1", "sleep 15")) == "COMPLETED"
+    used = next(each["used_usd"] for each in site.json("spend")["budgets"])
+    site.edit(
+        projects=PROJECTS | {"frugal": {"users": ["cy"], "budget": {"monthly": 0.6 + used / 2}}}
+    ).apply()
+    job = site.submit("cy", "--exclusive -t 1", "true")
+    eventually(lambda: site.shell(f"squeue -h -j {job} -o %r") == "AssocGrpBillingMinutes\n")
+    # When Slurm last counted use, and when it last reset it.
+    times = base64.b64encode(struct.pack(">qq", now := int(time.time()), now - 32 * 86400)).decode()
+    state = site.shell("scontrol show config | awk '/^StateSaveLocation/ { print $3 }'").strip()
+    rewind = f"echo {times} | base64 -d >{state}/priority_last_decay_ran"
+    site.shell(f"sudo sh -ec 'systemctl stop slurmctld; {rewind}; systemctl start slurmctld'")
+    assert site.accounted(job) == "COMPLETED"
+
+
 def test_apply_keeps_the_accounts_true_to_the_spec(site):
     listing = "sacctmgr -nP show assoc format=account,user,share,grptres | grep -v 'root\\|hpc' | sort"
     waiting = site.submit("bob", "-H", "true")
@@ -80,8 +98,10 @@ def test_with_a_full_queue_use_tends_to_the_shares(site):
     began = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime())
     for user in ("bob", "ada.lee"):
         site.submit(user, "--array=1-1000 -o /dev/null", "sleep 10")
-    time.sleep(720)
-    rows = spent(site, "--by", "project", "--since", began)
-    ratio = rows["climate"]["core_hours"] / rows["genome"]["core_hours"]
-    print(f"climate to genome: {ratio:.2f}")
-    assert 1.5 < ratio < 2.7
+    # Priorities change once a minute, so each project has the whole cluster for a minute at a time.
+    for minutes in range(5, 35, 5):
+        time.sleep(300)
+        rows = spent(site, "--by", "project", "--since", began)
+        ratio = rows["climate"]["core_hours"] / rows["genome"]["core_hours"]
+        print(f"climate to genome after {minutes} minutes: {ratio:.2f}")
+    assert 1.7 < ratio < 2.35

@@ -1,5 +1,7 @@
 """Slurm's own cgroup plugins, on a kernel with cgroup v2. Only compute-1 has two cores."""
 
+import json
+
 import pytest
 
 from tests.support.qemu.machines import wait_for
@@ -19,6 +21,14 @@ def test_the_kernel_ends_a_job_that_takes_more_memory_than_it_asked_for(site):
     wait_for(lambda: head.run(f"sacct -anX -j {job} -o End")[:1].isdigit(), "the job's end")
     assert head.run(f"sacct -anXP -j {job} -o State") == "OUT_OF_MEMORY"
     head.run("srun --mem=300M python3 -c \"a = bytearray(b'x') * (200 << 20)\"", user=USER)
+
+
+def test_a_job_whose_rank_the_kernel_ends_is_recorded_as_out_of_memory(site):
+    head = site[0]
+    job = submit(head, "--mem=100M", "srun python3 -c \"a = bytearray(b'x') * (600 << 20)\"")
+    find = f"""grep -sE '"slurm_id": ?"{job}"' /shared/.hpcstack/*/records/journal.jsonl"""
+    wait_for(lambda: head.attempt(find).stdout, "the job's record")
+    assert json.loads(head.run(find))["outcome"] == "out-of-memory"
 
 
 def test_a_job_cannot_take_a_core_that_it_did_not_ask_for(site):
