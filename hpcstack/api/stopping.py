@@ -81,7 +81,7 @@ def stop(
             require_approval(approve, Question(f"Stop {described.name}?", described))
         done = stopping.stop(planned, stop_jobs)
     stopped = [HEAD, *stopping.kept_workers(done)]
-    removed = [name for name in done.state.named("node") if name not in stopped]
+    removed = [name for name in planned.state.named("node") | done.state.named("node") if name not in stopped]
     return StopResult(described, stopped, removed, done.price, Path(log.name))
 
 

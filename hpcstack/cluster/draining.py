@@ -1,12 +1,12 @@
 """Making way for a change: no job is left that it would harm, and none starts meanwhile."""
 
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from hpcstack.cluster import admin
 from hpcstack.cluster.impact import Disruption, Fate, TouchedJob, touched_jobs
-from hpcstack.cluster.survey import cancel_jobs, survey
+from hpcstack.cluster.survey import Survey, cancel_jobs, survey
 from hpcstack.errors import HpcstackError, Interrupted
 from hpcstack.node.protocol.admin import DRAINED_FOR_APPLY, NodeNames
 from hpcstack.node.slurm import OURS, Node
@@ -40,9 +40,17 @@ def undrain(ssh: Ssh, but: Collection[str] = ()) -> None:
 
 @contextmanager
 def drained(
-    ssh: Ssh, disruptions: Sequence[Disruption], stopped: Collection[str], stop_jobs: bool, progress: Progress
+    ssh: Ssh,
+    disruptions: Sequence[Disruption],
+    stopped: Collection[str],
+    stop_jobs: bool,
+    progress: Progress,
+    meanwhile: Callable[[Survey], None] = lambda _: None,
 ) -> Iterator[None]:
-    """If anything fails, the nodes go back into service. Otherwise the health check returns them."""
+    """If anything fails, the nodes go back into service. Otherwise the health check returns them.
+
+    `meanwhile` is called in each round of the wait for jobs.
+    """
 
     def interrupt(_: int) -> None:
         raise KeyboardInterrupt
@@ -59,7 +67,7 @@ def drained(
             if refusal := admin.update_nodes(ssh, nodes, "DRAIN", DRAINED_FOR_APPLY):
                 raise HpcstackError(f"Slurm did not drain the nodes: {refusal}")
             try:
-                _await_jobs(ssh, disruptions, stop_jobs, progress)
+                _await_jobs(ssh, disruptions, stop_jobs, progress, meanwhile)
             except KeyboardInterrupt:
                 raise Interrupted("Interrupted while waiting for jobs. The plan was not applied.") from None
         progress.finished("drain", f"Drained {len(nodes)} of the nodes" if nodes else None)
@@ -76,11 +84,17 @@ def _is_held_by_a_person(node: Node) -> bool:
     return (node.down or node.drained) and not node.reason.startswith(OURS)
 
 
-def _await_jobs(ssh: Ssh, disruptions: Sequence[Disruption], stop_jobs: bool, progress: Progress) -> None:
+def _await_jobs(
+    ssh: Ssh,
+    disruptions: Sequence[Disruption],
+    stop_jobs: bool,
+    progress: Progress,
+    meanwhile: Callable[[Survey], None],
+) -> None:
     """Jobs are submitted meanwhile, so each round judges the queue anew."""
     with_records, began = any(each.needs_records for each in disruptions), time.monotonic()
     while True:
-        touched = touched_jobs(disruptions, survey(ssh, with_records))
+        touched = touched_jobs(disruptions, found := survey(ssh, with_records))
         jobs = [each.job for each in touched if each.fate >= Fate.AWAITED]
         # On a node that is dead, a cancelled job ends only when Slurm gives the node up.
         if not jobs or (stop_jobs and time.monotonic() > began + _CANCEL_SECONDS):
@@ -90,6 +104,7 @@ def _await_jobs(ssh: Ssh, disruptions: Sequence[Disruption], stop_jobs: bool, pr
             progress.working("drain", "Cancelling jobs")
         else:
             refuse_blocking(touched)
+            meanwhile(found)
             waiting = ", ".join(
                 f"job {job.shown.name}" if job.on_head else f"job {job.shown.id} ({job.shown.remaining})"
                 for job in jobs[:5]

@@ -137,6 +137,27 @@ def test_elastic_nodes_go_and_jobs_that_wait_for_one_stay_queued(lab):
 
 
 @pytest.mark.slow
+def test_an_idle_elastic_node_goes_while_stop_waits_for_a_job(lab):
+    def run_on_burst():
+        ended = f"squeue -h -t completed -j {submit(lab, 'true', '-p burst')}"
+        eventually(lambda: lab.run("watch", "--yes", "--once") and lab.shell(ended))
+
+    await_state(lab, job := submit(lab, "sleep 3000"), "RUNNING")
+    run_on_burst()
+    with stop_in_background(lab) as process:
+        assert "burst-1" not in {node["name"] for node in lab.json("status")["nodes"]}
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    run_on_burst()
+    with stop_in_background(lab) as process:
+        lab.shell(f"scancel {job}")
+        said = process.communicate()[1]
+    assert process.returncode == 0, said
+    lab.run("start", "--yes")
+    run_on_burst()
+
+
+@pytest.mark.slow
 def test_a_stopped_cluster_can_give_up_all_but_its_storage(lab):
     job = submit(lab, "true", "--hold")
     lab.run("stop", "--yes")
