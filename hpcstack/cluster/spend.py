@@ -46,8 +46,11 @@ def condensed(prices: Prices) -> Prices:
         if len(prices) <= _PRICES_KEPT:
             break
         old, kept = prices[: -_PRICES_KEPT // 2], prices[-_PRICES_KEPT // 2 :]
-        groups = _group_by_date(old, digits)
-        prices = [_average(group, after[0]) for group, after in pairwise([*groups, kept])] + kept
+        prices = []
+        # The last of a day stays as it is, since it holds into the next.
+        for *earlier, last in _group_by_date(old, digits):
+            prices += [_average(earlier, last), last] if earlier else [last]
+        prices += kept
     return prices
 
 

@@ -1,7 +1,7 @@
 """A cluster's spend, divided among its users or projects and what no job paid for."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
@@ -45,6 +45,7 @@ def add_costs(costs: Iterable[float | None]) -> float | None:
 
 def divide(periods: Sequence[Period], by: Grouping) -> list[SpendRow]:
     """Users or projects, the dearest first, and then the rest."""
+    periods = list(map(_cap_jobs, periods))
     groups: dict[str, list[accounting.SpendRow]] = {}
     for job in (job for period in periods for job in period.jobs):
         groups.setdefault(job[by], []).append(job)
@@ -59,6 +60,18 @@ def divide(periods: Sequence[Period], by: Grouping) -> list[SpendRow]:
         if cost or part in ("nodes", "head", "storage"):
             rows.append(SpendRow(name, "cluster", 0, cost))
     return rows
+
+
+def _cap_jobs(period: Period) -> Period:
+    """Jobs are priced as their pool is, and a fallback may have been cheaper."""
+    paid, parts = add_costs(job["cost_usd"] for job in period.jobs), period.parts or {}
+    # Nothing, before the cluster was made. Its jobs of that time came with its storage or a backup.
+    nodes = parts.get("nodes", 0) + parts.get("unitemised", 0)
+    if not paid or not 0 < nodes < paid:
+        return period
+    return replace(
+        period, jobs=[{**job, "cost_usd": (job["cost_usd"] or 0) * nodes / paid} for job in period.jobs]
+    )
 
 
 def _find_overheads(period: Period) -> Mapping[str, float | None]:
