@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from hpcstack.node import slurm
 
+_JOBS_PER_QUERY = 2000
 _MIB = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
 
 
@@ -22,6 +23,18 @@ def table(columns: str, *options: str, timeout: float = slurm.TIMEOUT_SECONDS) -
     cells = (cell[1] for cell in re.finditer(f"(?s)(.*?){re.escape(mark)}", printed))
     for row in zip(*[cells] * len(names)):
         yield dict(zip(names, map(str.strip, row)))
+
+
+def find_launched(job_ids: Sequence[str]) -> set[tuple[str, str]]:
+    """The id and start of each attempt that has a step. A job has a start while its nodes are being made."""
+    launched, attempt = set(), ("", "")
+    for first in range(0, len(job_ids), _JOBS_PER_QUERY):
+        for row in table("JobIDRaw Start", f"--jobs={','.join(job_ids[first : first + _JOBS_PER_QUERY])}"):
+            if row["JobIDRaw"].isdigit():
+                attempt = row["JobIDRaw"], row["Start"]
+            else:
+                launched.add(attempt)
+    return launched
 
 
 def since(epoch: float) -> tuple[str, str]:

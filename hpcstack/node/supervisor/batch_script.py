@@ -10,14 +10,17 @@ from contextlib import suppress
 from hpcstack.node import slurm
 from hpcstack.node.prices import current_prices, find_node_share
 from hpcstack.node.protocol.jobs import ENDED_TASKS, EXIT_CODES, SCRIPT_FOLDER, ScriptPlan, StoredStatus
+from hpcstack.node.spans import covered
 from hpcstack.node.supervisor.folder import JobFolder
 from hpcstack.node.supervisor.sbatch import submit_job
 from hpcstack.node.supervisor.script_output import OutputCopier, stat_output
+from hpcstack.node.supervisor.settling import has_step_out_of_memory
 from hpcstack.node.supervisor.slurm_tasks import (
     Task,
     accounted_tasks,
     output_files,
     queued_tasks,
+    requeued_attempts,
     summarize,
 )
 
@@ -99,9 +102,9 @@ class ScriptWatcher:
 
     def _conclude(self) -> None:
         job, seen = self.job, [*self.ended.values(), *self.unaccounted.values()]
+        # Accounting may keep no comments, and an earlier controller may have given the same number.
+        since = self.output.uploaded_at / 1e9 - _CLOCK_SLACK_SECONDS
         if self.unaccounted or len(seen) != 1 or "_" in seen[0].id:
-            # Accounting may keep no comments, and an earlier controller may have given the same number.
-            since = self.output.uploaded_at / 1e9 - _CLOCK_SLACK_SECONDS
             own = (task for task in accounted_tasks(self.number) if int(task.submitted or 0) >= since)
             if seen:  # Before 24.05 it keeps no output files either.
                 own = (task._replace(stdout=seen[0].stdout, stderr=seen[0].stderr) for task in own)
@@ -111,13 +114,18 @@ class ScriptWatcher:
             state = job.stop() or "lost"
             detail = "Slurm no longer knows how it ended."
             return job.conclude(state=state, exit_code=EXIT_CODES[state], detail=detail)
+        failed = next((task for task in self._tasks() if task.state != "COMPLETED"), None)
+        if failed and failed.state == "FAILED" and has_step_out_of_memory(failed.id, job.comment):
+            self.ended[failed.id] = failed._replace(state="OUT_OF_MEMORY")
         tasks = self._tasks()
         end = summarize(tasks)
         # Slurm keeps no trace of an array's tasks that were cancelled as they waited.
         if (stop := job.stop()) and (end["state"] != "completed" or "_" in tasks[0].id):
             end["state"], end["exit_code"] = stop, EXIT_CODES[stop]
         end["detail"] = f"{end['detail']} {_describe_absent_output(tasks[0])}".strip()
-        end.update(_price(tasks, self.prices, end["seconds"] or 0))
+        attempts = [*requeued_attempts(self.number, self.ended, since), *tasks]
+        end["seconds"] = seconds = covered(task.span for task in attempts)
+        end.update(_price(attempts, self.prices, seconds))
         job.conclude(**end)
 
 

@@ -16,25 +16,24 @@ _ACCOUNTING_SECONDS = 5
 
 
 def settle(job: JobFolder) -> None:
-    if not (number := job.status.get("slurm_id")):
+    # A script's watcher has settled each of its tasks.
+    if job.runs_script or not (number := job.status.get("slurm_id")):
         return
-    # A script's price is for its share already, since its tasks may differ.
-    if job.status.get("hourly_usd") and not job.runs_script:
+    if job.status.get("hourly_usd"):
         with suppress(slurm.SlurmError, StopIteration):
             task = next(task for task in queued_tasks(f"--jobs={number}") if task.started)
             job.update(node_share=find_node_share(task.tres, task.hostlist, current_prices()))
-    if job.status["state"] == "failed":
-        with suppress(slurm.SlurmError):
-            if _has_step_out_of_memory(number, job.id):
-                job.update(state="out-of-memory", exit_code=EXIT_CODES["out-of-memory"])
+    if job.status["state"] == "failed" and has_step_out_of_memory(number, job.comment):
+        job.update(state="out-of-memory", exit_code=EXIT_CODES["out-of-memory"])
 
 
-def _has_step_out_of_memory(number: int, name: str) -> bool:
-    """The name tells the job from one of the same number that came with a backup."""
+def has_step_out_of_memory(slurm_id: int | str, comment: str) -> bool:
+    """The comment tells the job from one of the same number that came with a backup."""
     since = time.monotonic()
-    while time.monotonic() < since + _ACCOUNTING_SECONDS:
-        attempts = list_attempts(f"--jobs={number}", f"--name={name}")
-        if attempts and attempts[-1].end.isdigit():
-            return attempts[-1].state == "OUT_OF_MEMORY"
-        pause(since)
+    with suppress(slurm.SlurmError):
+        while time.monotonic() < since + _ACCOUNTING_SECONDS:
+            attempts = [each for each in list_attempts(f"--jobs={slurm_id}") if each.comment == comment]
+            if attempts and attempts[-1].end.isdigit():
+                return attempts[-1].state == "OUT_OF_MEMORY"
+            pause(since)
     return False

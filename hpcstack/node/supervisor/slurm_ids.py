@@ -14,12 +14,12 @@ from hpcstack.node.supervisor.folder import JobFolder, find_job, jobs_by_age, pa
 from hpcstack.node.supervisor.slurm_tasks import (
     Task,
     accounted_tasks,
-    array_indices,
+    array_ranges,
     queued_tasks,
     summarize,
 )
 
-_RANGE = r"\d{1,7}(?:-\d{1,7}(?::\d+)?)?"
+_RANGE = r"\d{1,7}(?:-\d{1,7}(?::[1-9]\d{0,6})?)?"
 # No id of `run` looks so: those end in a hyphen and a number.
 _SLURM_ID = re.compile(rf"([1-9]\d{{0,8}})(?:_\d+|\+\d+|_\[{_RANGE}(?:,{_RANGE})*(?:%\d+)?\])?", re.ASCII)
 _IDS_AT_ONCE = 5000
@@ -30,19 +30,24 @@ class SlurmJob:
 
     def __init__(self, slurm_id: str) -> None:
         self.id, self.number = slurm_id, re.split(r"\D", slurm_id)[0]
+        self.ranges = array_ranges(slurm_id)
         self.tasks: list[Task] = []
+
+    def _asked_of(self, task: Task) -> list[int]:
+        """The task's indices that the id names."""
+        own = (index for some in array_ranges(task.id) for index in some)
+        return [index for index in own if any(index in asked for asked in self.ranges)]
 
     def refresh(self, accounted: bool = False) -> None:
         """Tasks that have ended are kept when Slurm forgets them."""
-        indices = array_indices(self.id)
         found = queued_tasks(f"--jobs={self.number}")
         if accounted and (not found or any("_" in task.id for task in found)):
             found = [*accounted_tasks(self.number), *found]
         tasks = {task.id: task for task in [*(task for task in self.tasks if task.ended), *found]}
-        if indices:
+        if self.ranges:
             # Each task has a number of its own too, and squeue would answer for that.
             own = (task for task in tasks.values() if task.id.startswith(f"{self.number}_"))
-            tasks = {task.id: task for task in own if array_indices(task.id) & indices}
+            tasks = {task.id: task for task in own if self._asked_of(task)}
         elif self.id != self.number:
             tasks = {name: task for name, task in tasks.items() if name == self.id}
         self.tasks = sorted(tasks.values(), key=lambda task: task.order)
@@ -89,9 +94,9 @@ class SlurmJob:
         return status
 
     def _targets(self, live: list[Task]) -> list[str]:
-        if not (asked := array_indices(self.id)):
+        if not self.ranges:
             return [self.id]
-        indices = sorted(asked & {index for task in live for index in array_indices(task.id)})
+        indices = sorted({index for task in live for index in self._asked_of(task)})
         chunks = (indices[start : start + _IDS_AT_ONCE] for start in range(0, len(indices), _IDS_AT_ONCE))
         return [f"{self.number}_[{','.join(map(str, chunk))}]" for chunk in chunks]
 

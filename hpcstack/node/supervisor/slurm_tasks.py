@@ -105,8 +105,8 @@ def queued_tasks(*options: str) -> list[Task]:
     return sorted(tasks, key=lambda task: task.order)
 
 
-def accounted_tasks(number: int | str) -> list[Task]:
-    """The ended tasks that the controller may have forgotten. Empty while accounting is off or down."""
+def _accounted_attempts(number: int | str) -> list[Task]:
+    """Empty while accounting is off or down."""
     known = {field: column for field, (_, column) in _COLUMNS.items() if column}
     before_24_05 = {field: column for field, column in known.items() if not field.startswith("std")}
     for columns in (known, before_24_05):
@@ -115,19 +115,35 @@ def accounted_tasks(number: int | str) -> list[Task]:
                 " ".join(columns.values()), "--allocations", f"--jobs={number}", timeout=_ACCOUNTING_SECONDS
             )
             tasks = (_make_task({field: row[column] for field, column in columns.items()}) for row in rows)
-            last = {
-                task.id: task._replace(state=task.state.partition(" ")[0]) for task in tasks
-            }  # of its attempts
-            return sorted((task for task in last.values() if task.ended), key=lambda task: task.order)
+            return [task._replace(state=task.state.partition(" ")[0]) for task in tasks]
     return []
 
 
-def array_indices(task_id: str) -> set[int]:
+def accounted_tasks(number: int | str) -> list[Task]:
+    """The ended tasks that the controller may have forgotten, each as its last attempt."""
+    last = {task.id: task for task in _accounted_attempts(number)}
+    return sorted((task for task in last.values() if task.ended), key=lambda task: task.order)
+
+
+def requeued_attempts(number: int, ended: Mapping[str, Task], since: float) -> list[Task]:
+    """Those that ran before the last of each task. Each attempt has a later submit time."""
+    earlier = [
+        task
+        for task in _accounted_attempts(number)
+        if task.id in ended
+        and task.end
+        and since <= int(task.submitted or 0) < int(ended[task.id].submitted or 0)
+    ]
+    with suppress(slurm.SlurmError):
+        launched = sacct.find_launched([task.number for task in earlier])
+        return [task for task in earlier if (task.number, task.start) in launched]
+    return []
+
+
+def array_ranges(task_id: str) -> list[range]:
     """Of `7_2`, `7_[3-9%2]` or `7_[1,4-8:2]`. Empty for a job that is no array."""
     ranges = re.findall(r"(\d+)(?:-(\d+))?(?::([1-9]\d*))?", task_id.partition("_")[2].partition("%")[0])
-    return {
-        n for first, last, step in ranges for n in range(int(first), int(last or first) + 1, int(step or 1))
-    }
+    return [range(int(first), int(last or first) + 1, int(step or 1)) for first, last, step in ranges]
 
 
 def output_files(task: Task) -> list[Path]:
@@ -175,7 +191,7 @@ def summarize(tasks: Sequence[Task]) -> StoredStatus:
     status["exit_code"] = EXIT_CODES.get(status["state"], worst.exit_code or 1)
     status["seconds"] = covered(task.span for task in tasks)
     if failed and len(tasks) > 1:
-        counts = [sum(len(array_indices(task.id)) or 1 for task in some) for some in (failed, tasks)]
+        counts = [sum(sum(map(len, array_ranges(task.id))) or 1 for task in some) for some in (failed, tasks)]
         listed = ", ".join(task.id for task in failed[:5]) + (" and more" if len(failed) > 5 else "")
         status["detail"] = f"{counts[0]:,} of {counts[1]:,} tasks did not complete: {listed}."
     return status

@@ -143,3 +143,15 @@ def test_nothing_outlives_a_build_that_is_cancelled(cluster, job):
         cluster.run("cancel", cluster.json("logs")["id"])
         assert run.wait(30) == 143
     assert cluster.shell("pgrep -fx 'sleep 1005'", status=1) == ""
+
+
+@pytest.mark.slow
+def test_a_script_that_is_requeued_counts_the_time_of_each_attempt(cluster, tmp_path):
+    file = script(
+        tmp_path, '[ "$SLURM_RESTART_COUNT" ] || { sleep 8; scontrol requeue $SLURM_JOB_ID; sleep 60; }'
+    )
+    record = cluster.json("run", file, "--detach")
+    hurry = f"scontrol update JobId={record['slurm_id']} StartTime=now 2>/dev/null; true"
+    eventually(lambda: cluster.shell(hurry) or cluster.json("logs", record["id"])["finished"], 300)
+    ended = cluster.json("logs", record["id"])
+    assert (ended["state"], ended["seconds"] >= 8) == ("completed", True)

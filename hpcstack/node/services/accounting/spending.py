@@ -26,7 +26,6 @@ from hpcstack.node.protocol.accounting import (
 )
 
 _QUERY_SECONDS = 900
-_JOBS_PER_QUERY = 2000
 _MAY_NOT_HAVE_RUN = ("CANCELLED", "NODE_FAIL", "BOOT_FAIL", "REQUEUED")
 
 
@@ -117,21 +116,8 @@ def list_allocations(since: int, now: int) -> Iterator[Allocation]:
                 yield _read_allocation(row, now)
             elif row["AllocTRES"]:
                 doubtful.append(row)
-    for first in range(0, len(doubtful), _JOBS_PER_QUERY):
-        rows = doubtful[first : first + _JOBS_PER_QUERY]
-        launched = _find_launched(row["JobIDRaw"] for row in rows)
-        yield from (_read_allocation(row, now) for row in rows if (row["JobIDRaw"], row["Start"]) in launched)
-
-
-def _find_launched(job_ids: Iterable[str]) -> set[tuple[str, str]]:
-    """The attempts that have a step. A job has a start while it waits for its nodes to be made."""
-    launched, attempt = set(), ("", "")
-    for row in sacct.table("JobIDRaw Start", f"--jobs={','.join(job_ids)}"):
-        if row["JobIDRaw"].isdigit():
-            attempt = row["JobIDRaw"], row["Start"]
-        else:
-            launched.add(attempt)
-    return launched
+    launched = sacct.find_launched([row["JobIDRaw"] for row in doubtful])
+    yield from (_read_allocation(row, now) for row in doubtful if (row["JobIDRaw"], row["Start"]) in launched)
 
 
 def _read_allocation(row: Mapping[str, str], now: int) -> Allocation:

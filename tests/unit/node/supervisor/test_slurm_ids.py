@@ -2,14 +2,15 @@
 
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from hpcstack.node.errors import NodeError
 from hpcstack.node.protocol.jobs import SCRIPT_FOLDER
-from hpcstack.node.supervisor import batch_script, slurm_ids
+from hpcstack.node.supervisor import batch_script, settling, slurm_ids
 from hpcstack.node.supervisor.folder import JobFolder
-from hpcstack.node.supervisor.slurm_tasks import Task, array_indices, output_files
+from hpcstack.node.supervisor.slurm_tasks import Task, array_ranges, output_files
 
 ME = str(os.getuid())
 
@@ -65,8 +66,16 @@ def test_a_tasks_own_number_is_not_taken_for_an_arrays(job, queue):
 
 
 def test_a_range_is_read_as_squeue_prints_it():
-    assert array_indices("7_[1,4-8:2,11-12%3]") == {1, 4, 6, 8, 11, 12}
-    assert array_indices("7") == set()
+    assert [list(some) for some in array_ranges("7_[1,4-8:2,11-12%3]")] == [[1], [4, 6, 8], [11, 12]]
+    assert array_ranges("7") == []
+
+
+def test_a_range_names_only_the_tasks_in_it_however_wide_it_is(job, queue):
+    queue += [Task("8_0", state="RUNNING"), Task("8_[1-5]")]
+    found = slurm_ids.look_up(f"8_[{','.join(['2-9999999:2'] * 500)}]", to_cancel=True)
+    assert found._targets(found.tasks) == ["8_[2,4]"]
+    with pytest.raises(NodeError, match="There is no job"):
+        slurm_ids.look_up("8_[1-3:0]", to_cancel=True)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +92,7 @@ def test_an_output_pattern_is_filled_in_as_slurm_does(task_id, pattern, name):
     assert output_files(task) == [Path("/w", name)]
 
 
-def watch(job, monkeypatch, *polls, accounted=()):
+def watch(job, monkeypatch, *polls, accounted=(), step_killed=False):
     """Each poll is the tasks that Slurm has then, as their indices and states."""
 
     def task(index, state):
@@ -93,6 +102,9 @@ def watch(job, monkeypatch, *polls, accounted=()):
         return Task(f"7_{index}", state=state, comment=job.comment, **times, **where)
 
     answers = iter(polls)
+    monkeypatch.setattr(batch_script, "requeued_attempts", lambda *_: [])
+    attempt = {"end": "9", "comment": job.comment, "state": "OUT_OF_MEMORY" if step_killed else "FAILED"}
+    monkeypatch.setattr(settling, "list_attempts", lambda _: [SimpleNamespace(**attempt)])
     monkeypatch.setattr(batch_script, "queued_tasks", lambda _: [task(*each) for each in next(answers)])
     monkeypatch.setattr(batch_script, "accounted_tasks", lambda _: [task(*each) for each in accounted])
     monkeypatch.setattr(
@@ -106,6 +118,10 @@ def test_a_failure_counts_though_slurm_forgets_it_and_tasks_pay_for_their_share(
     ended = watch(job, monkeypatch, [(1, "FAILED"), (2, "RUNNING")], [(2, "COMPLETED")])
     assert ended == ("failed", 3, "task 1\ntask 2\n")
     assert (job.status["seconds"], job.status["hourly_usd"]) == (72, 1.0)
+
+
+def test_a_script_whose_step_the_kernel_ended_ran_out_of_memory(job, monkeypatch):
+    assert watch(job, monkeypatch, [(1, "FAILED")], step_killed=True)[:2] == ("out-of-memory", 137)
 
 
 @pytest.mark.parametrize(("accounted", "state"), [([], "lost"), ([(1, "TIMEOUT")], "timeout")])
