@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterator
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from hpcstack.node import slurm
 from hpcstack.node.processes import call
@@ -13,10 +17,45 @@ from hpcstack.node.sacct import parse_tres
 
 _MINUTES_PER_USD = 60 * BILLING_PER_USD_HOUR
 _NOTE = "Budget: "
+_LAG_SECONDS = _RECOUNT_SECONDS = 600
+_RECOUNTED = Path("/run/hpcstack-budgets-recounted")
+
+
+def _ask_controller() -> list[Budget]:
+    return parse_budgets(slurm.run("scontrol", "--oneliner", "show", "assoc_mgr", "flags=assoc"))
+
+
+def _find_most_promised() -> dict[str, float]:
+    """By project, what the jobs that have nodes can still cost. Slurm's own count lags behind the clock."""
+    most: dict[str, float] = defaultdict(float)
+    columns = "Account State TimeLimit TimeLeft tres-alloc"
+    for job in slurm.queue_table(columns, "--noconvert", "--states=running,configuring,suspended"):
+        seconds = slurm.clock_seconds(job["TimeLimit"]) or math.inf
+        if job["State"] == "RUNNING" and seconds < math.inf:
+            seconds = min(seconds, slurm.clock_seconds(job["TimeLeft"]) + _LAG_SECONDS)
+        if billing := parse_tres(job["tres-alloc"]).get("billing"):
+            most[job["Account"]] += billing * seconds / 60 / _MINUTES_PER_USD
+    return most
 
 
 def read_budgets() -> list[Budget]:
-    return parse_budgets(slurm.run("scontrol", "--oneliner", "show", "assoc_mgr", "flags=assoc"))
+    if not (budgets := _ask_controller()):
+        return []
+    most = _find_most_promised()
+    return [{**each, "promised_usd": min(each["promised_usd"], most[each["project"]])} for each in budgets]
+
+
+def _release_stale_promises(projects: Collection[str]) -> None:
+    """When a job ends while its nodes are being made, Slurm keeps what it had set aside for that wait.
+
+    It counts afresh only when it is reconfigured. The queue is read twice, as jobs start and end meanwhile.
+    """
+    before, budgets, after = _find_most_promised(), _ask_controller(), _find_most_promised()
+    promised = {each["project"]: each["promised_usd"] for each in budgets if each["project"] in projects}
+    is_stale = any(usd > max(before[name], after[name]) + 0.01 for name, usd in promised.items())
+    if is_stale and (not _RECOUNTED.exists() or time.time() > _RECOUNTED.stat().st_mtime + _RECOUNT_SECONDS):
+        _RECOUNTED.touch()
+        slurm.run("scontrol", "reconfigure")
 
 
 def parse_budgets(printed: str) -> list[Budget]:
@@ -34,13 +73,16 @@ def parse_budgets(printed: str) -> list[Budget]:
     ]
 
 
-def explain_wait(budget: Budget, hourly_usd: float, seconds: int) -> str:
+def explain_wait(budget: Budget, hourly_usd: float, seconds: int, lasting: bool = False) -> str:
+    """A `lasting` note leaves out the sums that change as other jobs run."""
     cost = hourly_usd * seconds / 3600
     left = max(0, budget["monthly_usd"] - budget["used_usd"] - budget["promised_usd"])
     limit = f"{seconds // 3600} h" if seconds % 3600 == 0 else f"{seconds // 60} min"
     text = f"it may cost ${cost:,.2f} (${hourly_usd:,.2f} an hour for {limit}), "
     if cost > budget["monthly_usd"]:
         return f"{text}more than all of {budget['project']}'s ${budget['monthly_usd']:,.2f} a month"
+    if lasting:
+        return f"{text}more than {budget['project']} has left of ${budget['monthly_usd']:,.2f} this month"
     text += f"and {budget['project']} has ${left:,.2f} of ${budget['monthly_usd']:,.2f} left this month"
     promised = f", after ${budget['promised_usd']:,.2f} for its running jobs"
     return text + (promised if budget["promised_usd"] >= 0.005 else "")
@@ -57,7 +99,7 @@ def _read_node_billing() -> dict[str, float]:
     }
 
 
-def _list_waiting(*options: str) -> Iterator[tuple[dict[str, str], str]]:
+def _list_waiting(*options: str, lasting: bool = False) -> Iterator[tuple[dict[str, str], str]]:
     """Each pending job, with the note that it should have."""
     columns = "JobID JobArrayID Account Reason TimeLimit tres-alloc OverSubscribe Partition admin_comment"
     jobs = slurm.queue_table(columns, "--noconvert", "--states=pending", *options)
@@ -75,7 +117,7 @@ def _list_waiting(*options: str) -> Iterator[tuple[dict[str, str], str]]:
                 )
             hourly_usd = billing / BILLING_PER_USD_HOUR
             seconds = slurm.clock_seconds(job["TimeLimit"])
-            note = _NOTE + explain_wait(budgets[job["Account"]], hourly_usd, seconds)
+            note = _NOTE + explain_wait(budgets[job["Account"]], hourly_usd, seconds, lasting)
         yield job, note
 
 
@@ -93,12 +135,18 @@ def explain_reason(job_id: int | str, reason: str) -> str:
 
 
 def annotate_waiting() -> None:
-    """For those who use Slurm's own commands. An admin's own comment stays."""
-    for job, note in _list_waiting():
+    """For those who use Slurm's own commands. An admin's own comment stays.
+
+    Any update leaves a job with no reason until the scheduler next looks at it, so notes seldom change.
+    """
+    waiting = list(_list_waiting(lasting=True))
+    for job, note in waiting:
         old = "" if job["admin_comment"] == "(null)" else job["admin_comment"]
-        if note != old and (not old or old.startswith(_NOTE)):
+        if note != old and job["Reason"] != "None" and (not old or old.startswith(_NOTE)):
             with suppress(slurm.SlurmError):  # It may have just started.
                 slurm.update_job(job["JobID"], f"AdminComment={note}")
+    if held := {job["Account"] for job, note in waiting if note}:
+        _release_stale_promises(held)
 
 
 def schedule_notes(settings: AccountingSettings) -> None:

@@ -22,10 +22,11 @@ def _dollars(amount: float | None) -> str:
 def main(*arguments: str) -> None:
     try:
         (day,) = [date.fromisoformat(text) for text in arguments] or [date.today().replace(day=1)]
+        start = int(datetime(day.year, day.month, day.day).timestamp())
     except ValueError:
         raise NodeError(__doc__) from None
     user, wanted = getpass.getuser(), accounts.list_wanted(read_settings())
-    found = spending.answer(SpendRequest(periods=[int(datetime(day.year, day.month, day.day).timestamp())]))
+    found = spending.answer(SpendRequest(periods=[start]))
     own = {row["project"]: row for row in found["rows"] if row["user"] == user}
     limits = {budget["project"]: budget for budget in found["budgets"]}
     table = [("Project", "Core-hours", "Your cost", "Monthly budget", "Left")]

@@ -73,8 +73,11 @@ def test_the_history_outlives_a_new_head_and_kept_storage_and_returns_from_a_bac
     site.apply()
     site.accounted(site.submit("bob", "-J rebuilt", "true"))
     assert not has_history(site, "remembered")
+    dump = "sudo sh -c 'hpcstack-node accounting dump && zcat /shared/.hpcstack/*/accounting/history.sql.gz'"
+    assert "remembered" not in site.shell(f"sleep 2; {dump}")
     for _ in range(2):
         site.run("backup", "restore", "--yes")
+        assert "remembered" in site.shell(dump)
         assert all(has_history(site, name) for name in ("remembered", "latest", "rebuilt"))
         assert site.shell("sacct -aDnP -S 2000-01-01 --name latest -o JobName").split() == [
             "latest",

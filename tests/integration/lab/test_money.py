@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from hpcstack.node.budgets import parse_budgets
 from tests.support.changes.lab import eventually
 from tests.support.lab.site import PROJECTS, USD_PER_NODE_HOUR
 
@@ -67,6 +68,30 @@ def test_a_new_month_frees_the_jobs_that_a_budget_held(site):
     assert site.accounted(job) == "COMPLETED"
 
 
+def test_a_job_that_is_cancelled_while_its_node_is_being_made_gives_its_money_back(site):
+    def promised_by_slurm():
+        return parse_budgets(site.shell("scontrol -o show assoc_mgr flags=assoc"))[0]["promised_usd"]
+
+    pool = {"count": 2, "price": USD_PER_NODE_HOUR}
+    pools = {"compute": pool, "burst": pool | {"count": 0, "max_count": 1}}
+    site.edit(
+        pools=pools, projects=PROJECTS | {"frugal": {"users": ["cy"], "budget": {"monthly": 100}}}
+    ).apply()
+    try:
+        waiting = site.submit("cy", "-p burst --exclusive -t 5", "true")
+        site.await_job(waiting, "CONFIGURING")
+        time.sleep(130)
+        site.as_user("cy", f"scancel {waiting}")
+        site.await_job(waiting, "CANCELLED")
+        assert promised_by_slurm() > 0.6
+        (budget,) = site.json("spend")["budgets"]
+        assert budget["promised_usd"] == 0
+        minutes = int((100 - budget["used_usd"]) / USD_PER_NODE_HOUR * 60)
+        assert site.accounted(site.submit("cy", f"--exclusive -t {minutes}", "true")) == "COMPLETED"
+    finally:
+        site.edit().apply()
+
+
 def test_apply_keeps_the_accounts_true_to_the_spec(site):
     listing = "sacctmgr -nP show assoc format=account,user,share,grptres | grep -v 'root\\|hpc' | sort"
     waiting = site.submit("bob", "-H", "true")
@@ -85,7 +110,11 @@ def test_apply_keeps_the_accounts_true_to_the_spec(site):
         ]
     )
     assert site.shell(f"squeue -h -j {waiting} -o %a") == "climate\n"
-    assert "max_nodes: 1" in site.as_user("bob", "sbatch -N 2 --wrap true", status=1)
+    cores = int(site.shell("sinfo -h -N -o %c | head -n 1"))
+    for too_many in ("-N 2", f"-n {cores + 1}", f"-p debug -n 2 -c {cores}"):
+        assert "max_nodes: 1" in site.as_user("bob", f"sbatch {too_many} --wrap true", status=1)
+    for fitting in (f"-n {cores}", f"-n {cores + 1} --overcommit"):
+        site.as_user("bob", f"sbatch --test-only {fitting} --wrap true")
     site.hold("bob", "compute-1")
     second = site.submit("ada.lee", "-w compute-2", "true")
     eventually(lambda: site.shell(f"squeue -h -j {second} -o %r") == "AssocGrpNodeLimit\n")

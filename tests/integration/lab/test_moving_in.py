@@ -62,6 +62,7 @@ def test_a_job_that_would_overrun_its_budget_waits_in_dollars_while_others_run(s
     why = "it may cost $1.20 ($36.00 an hour for 2 min), more than all of frugal's $1.00 a month"
     eventually(lambda: why in site.as_user("cy", "hpcstack-spend"))
     assert site.json("status")["budget_waits"] == {held: f"Budget: {why}"}
+    assert "Usage" in site.as_user("cy", "hpcstack-spend 0001-01-01", status=1)
     assert "Invalid account" in site.as_user("cy", "sbatch -A genome --wrap true", status=1)
     moved = (
         "j=$(sbatch --parsable -H --wrap true); scontrol update job $j Account=frugal; squeue -hj $j -o %l"

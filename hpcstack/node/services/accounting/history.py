@@ -88,6 +88,7 @@ def merge(packed: IO[bytes]) -> int:
             START TRANSACTION;
             DELETE old FROM {_OLD}.{_JOBS} old LEFT JOIN {_LIVE}.{_JOBS} own USING (id_job, time_submit)
                 WHERE own.id_job IS NOT NULL OR old.time_end = 0;
+            UPDATE {_OLD}.{_JOBS} SET mod_time = UNIX_TIMESTAMP();
             SET @offset = (SELECT IFNULL(MAX(job_db_inx), 0) FROM {_LIVE}.{_JOBS} WHERE job_db_inx < 1 << 48);
             INSERT IGNORE INTO {_LIVE}.{_JOBS} (job_db_inx, id_assoc, {_join(jobs)})
                 SELECT IF(old.job_db_inx < 1 << 48, old.job_db_inx + @offset, old.job_db_inx),

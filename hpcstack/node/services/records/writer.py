@@ -71,6 +71,7 @@ def _write_batch(settings: RecordsSettings, files: Sequence[Path]) -> set[Path]:
         job = queued if queued and queued.ended and queued.start == attempt.start else None
         if accounted is None:
             must_wait = not job
+            file.touch()  # Once it is back, the database needs time to catch up.
         elif found := accounted.get((attempt.job_id, attempt.start)):
             job, must_wait = _complete(found, queued, attempt), False
         else:

@@ -128,6 +128,9 @@ def test_a_job_that_the_controller_has_forgotten_gets_its_record_when_the_databa
     head.end(4)
     kept, head.accounting = head.accounting, None
     head.queue.clear()
+    os.utime(next(head.spool.iterdir()), (0, 0))
+    assert head.write() == []
+    head.accounting = []  # It answers before it has caught up.
     assert head.write() == []
     head.accounting = kept
     assert [(entry["user"], entry["seconds"]) for entry in head.write()] == [("ada", 60)]

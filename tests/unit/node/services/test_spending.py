@@ -93,6 +93,7 @@ def test_a_budget_is_read_as_the_controller_counts_it_and_explained_in_dollars()
         "it may cost $3.00 ($1.50 an hour for 2 h), and p has $2.00 of $5.00 left this month, "
         "after $2.00 for its running jobs"
     )
+    assert explain_wait(budget, 1.5, 2 * HOUR, lasting=True).endswith("than p has left of $5.00 this month")
 
 
 def test_members_have_only_their_projects_and_the_clusters_own_user_has_all():
