@@ -91,7 +91,7 @@ def read_changes(plan: dict[str, Any], edits: Sequence[Edit], wanted: AppliedSpe
         if (said := _ACTION_REASONS.get(resource.get("action_reason"))) and not for_os:
             reasons.append(said)
         if address == RECORD and action == "update":
-            reasons = reasons or ["roles or modules"]
+            reasons = reasons or ["roles, scripts or modules"]
         elif address in drifted and wanted and not reasons:
             reasons = [DRIFT]
         restarts = _changes_type(resource["change"], wanted) or any(edit.path[-1] == "smt" for edit in causes)

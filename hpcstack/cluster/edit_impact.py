@@ -15,6 +15,7 @@ from hpcstack.spec.disruptions import Disrupts, disrupts
 from hpcstack.spec.fleet import pool_name
 from hpcstack.spec.lock import Lock
 from hpcstack.spec.models import HEAD, Spec
+from hpcstack.spec.scheduling import Project
 from hpcstack.tools.inventory import CLUSTER_USER
 
 
@@ -133,6 +134,26 @@ def _disrupt_partition(edited: _EditInContext) -> Iterator[Disruption]:
         yield _of_stranded(edited, is_in_it)
         why = f"{edited.because}, which is less than its time limit"
         yield Disruption(why, queued=Fate.BLOCKING, concerns=is_too_long, needs_records=False)
+
+
+def _disrupt_project(edited: _EditInContext) -> Iterator[Disruption]:
+    old, new = (spec.projects.get(edited.item, Project()) for spec in (edited.before, edited.after))
+    if edited.edit.path[2:] in ((), ("users",)):
+        users, why = {*old.users} ^ {*new.users}, "so it may be charged to another project"
+    else:
+        is_budget = edited.edit.path[2] == "budget"
+        before, after = (
+            (one.budget.monthly if one.budget else math.inf) if is_budget else one.max_nodes or math.inf
+            for one in (old, new)
+        )
+        users, why = {*new.users, CLUSTER_USER} if after < before else set(), "which may hold it back"
+    if users:
+        yield Disruption(
+            f"{edited.because}, {why}",
+            queued=Fate.AFFECTED,
+            concerns=lambda job, _: job.shown.user in users,
+            needs_records=False,
+        )
 
 
 def _disrupt_scaling(edited: _EditInContext) -> Iterator[Disruption]:
@@ -256,4 +277,5 @@ _EFFECTS: dict[Disrupts, Callable[[_EditInContext], Iterator[Disruption]]] = {
     Disrupts.SCRATCH: _disrupt_scratch,
     Disrupts.LIFETIME: _disrupt_lifetime,
     Disrupts.PARTITION: _disrupt_partition,
+    Disrupts.PROJECT: _disrupt_project,
 }

@@ -34,6 +34,8 @@ class Disrupts(Flag):
     """The pools' nodes end sooner."""
     PARTITION = auto()
     """The partition goes, or takes only smaller or shorter jobs."""
+    PROJECT = auto()
+    """Queued jobs move to another project, or wait for a tighter limit."""
 
 
 _NOTHING, _MACHINES = Disrupts.NOTHING, Disrupts.MACHINES
@@ -63,12 +65,12 @@ DISRUPTIONS: dict[str, Disrupts] = {
     "users.*.admin": Disrupts.SESSIONS,
     "users.*.ssh_keys": Disrupts.SESSIONS,
     "users.*.uid": Disrupts.ACCOUNT,
-    "projects.*": _NOTHING,
-    "projects.*.users": _NOTHING,
+    "projects.*": Disrupts.PROJECT,
+    "projects.*.users": Disrupts.PROJECT,
     "projects.*.share": _NOTHING,
-    "projects.*.max_nodes": _NOTHING,
-    "projects.*.budget": _NOTHING,
-    "projects.*.budget.monthly": _NOTHING,
+    "projects.*.max_nodes": Disrupts.PROJECT,
+    "projects.*.budget": Disrupts.PROJECT,
+    "projects.*.budget.monthly": Disrupts.PROJECT,
     "head.instance_type": _MACHINES,
     "head.disk": _MACHINES,
     "head.image": _NOTHING,

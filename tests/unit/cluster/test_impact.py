@@ -166,6 +166,30 @@ def test_an_edit_touches_these_jobs(old, new, expected):
 
 
 @pytest.mark.parametrize(
+    ("old", "new", "touched"),
+    [
+        ("", "p: {users: [ada]}", True),
+        ("p: {users: [ada]}", "p: {}", True),
+        ("p: {users: [ada]}", "p: {users: [ada], budget: {monthly: 0}}", True),
+        ("p: {users: [ada], max_nodes: 2}", "p: {users: [ada], max_nodes: 1}", True),
+        ("p: {users: [ada], budget: {monthly: 5}}", "p: {users: [ada], budget: {monthly: 6}}", False),
+        ("p: {users: [ada]}", "p: {users: [ada], share: 3}, q: {}", False),
+    ],
+)
+def test_an_edit_of_a_project_names_its_users_queued_jobs(old, new, touched):
+    jobs = [
+        row(1, "waits", UserName="ada"),
+        row(2, "runs", "RUNNING", UserName="ada"),
+        row(3, "other", UserName="cy"),
+    ]
+    before, after = (spec(f"{SPEC}projects: {{{text}}}\n") for text in (old, new))
+    found = fates(
+        edit_impact.of_edits(before, after, LOCK), surveyed({"nodes": [], "jobs": jobs, "records": []})
+    )
+    assert found == ({"affected": "waits"} if touched else {})
+
+
+@pytest.mark.parametrize(
     ("node", "serves_storage", "awaited"),
     [("cpu-2", True, "runs"), ("head", False, "builds shell"), ("head", True, "builds runs shell")],
 )
