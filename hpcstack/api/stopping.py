@@ -104,6 +104,11 @@ def start(
     with workspace.working("start", steps) as log:
         before, record = require_applied(workspace)
         if _has_edits(workspace, record.spec):
+            if before.stop_phase and before.configured not in (None, record.digest):
+                raise HpcstackError(
+                    "The last apply did not get to its end, and `start` would repeat it without your edits.",
+                    "Run `hpcstack apply --start`.",
+                )
             progress(Notice("The spec has edits, which only `hpcstack apply --start` applies.", "hint"))
         planned = make_plan(workspace, record.spec, log, steps, start=True)
         clock.start(None)

@@ -14,6 +14,8 @@ from typing import NamedTuple
 from hpcstack.node.errors import NodeError
 from hpcstack.node.processes import call
 
+HOOK_FAILED = ("Prolog error", "Epilog error")
+"""Slurm's reasons for draining a node."""
 OURS = "hpcstack: "
 """How hpcstack's reasons for taking a node out of service begin."""
 REVOKED, LOST = f"{OURS}revoked", f"{OURS}lost"

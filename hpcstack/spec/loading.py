@@ -187,6 +187,8 @@ def _problem(error: ErrorDetails, model: type[BaseModel]) -> Problem:
             "text": "If it is meant as text, put it in quotes.",
             "a number": "Use a full stop for decimals, and no unit or thousands separator.",
         }
+        if kind == "model_type" and path and not (isinstance(given, str) and ":" in given):
+            hints[expected] = f"Write it as {{key: value}}. Its keys are {', '.join(_keys_at(model, path))}."
         return Problem("wrong-type", path, f"Expected {expected}, not {described}.", hints.get(expected, ""))
     message = re.sub(r"^\w+ should", "This should", error["msg"]).replace(" after validation", "")
     return Problem("out-of-range", path, f"{message}.")

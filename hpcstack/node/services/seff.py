@@ -15,6 +15,7 @@ from hpcstack.node.errors import NodeError
 _COLUMNS = (
     "JobID JobIDRaw User Group Cluster State ExitCode NNodes AllocTRES ElapsedRaw TotalCPU TRESUsageInTot"
 )
+_SHORT_SECONDS = 30
 
 
 def _clock(seconds: float) -> str:
@@ -47,8 +48,15 @@ def summarize(job: dict[str, str], steps: Sequence[dict[str, str]]) -> Iterator[
     yield f"CPU Efficiency: {used / reserved if reserved else 0:.2%} of {_clock(reserved)} core-walltime"
     yield f"Job Wall-clock time: {_clock(seconds)}"
     peak = max((sacct.parse_tres(step["TRESUsageInTot"]).get("mem", 0) for step in steps), default=0)
+    # The peak that ends a job comes after its last sample.
+    if was_too_large := "OUT_OF_MEMORY" in (state, *map(sacct.state_of, steps)):
+        peak = max(peak, held["mem"] / nodes)
     yield f"Memory Utilized: {_size(peak)}"
     yield f"Memory Efficiency: {peak / held['mem']:.2%} of {_size(held['mem'])}"
+    if was_too_large:
+        yield "Note: It needed more memory than it asked for, so these are lower bounds."
+    elif seconds < _SHORT_SECONDS:
+        yield "Note: Memory is sampled every few seconds, so a job this short may have held much more."
 
 
 def main(*job_ids: str) -> None:

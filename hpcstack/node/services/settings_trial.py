@@ -50,6 +50,7 @@ def find_complaints(conf: str, folder: Path) -> str | None:
         trial.kill()
         trial.wait()
     lines = [line for line in log.read_text(errors="replace").splitlines() if re.search("error|fatal", line)]
+    lines = [line for line in lines if "PrologFlags=Contain" not in line]  # said of any local cluster
     return "\n".join(dict.fromkeys(lines[-10:])) or "slurmctld did not answer."
 
 

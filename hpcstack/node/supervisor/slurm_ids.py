@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import time
 from contextlib import suppress
 
@@ -73,9 +74,10 @@ class SlurmJob:
                 slurm.run("scancel", target)  # With --quiet it would hide a refusal.
         except slurm.SlurmError:
             if live[0].uid != str(os.getuid()):
+                target = shlex.quote(re.sub(r"%\d+", "", self.id))
                 raise NodeError(
                     f"Slurm job {self.id} is {live[0].user}'s, and Slurm does not let you cancel it. "
-                    f"An admin can run `hpcstack ssh -- sudo scancel {self.number}`."
+                    f"An admin can run `hpcstack ssh -- sudo scancel {target}`."
                 ) from None
             self.refresh()
             if not all(task.ended for task in self.tasks):
@@ -112,6 +114,8 @@ def look_up(word: str, to_cancel: bool = False) -> JobFolder | SlurmJob:
         jobs = jobs_by_age()
         if not to_cancel and word and (found := _by_name(word, jobs)):
             return found
+        if named := [job.id for job in jobs if job.status["name"] == word]:
+            raise NodeError(f"Jobs are cancelled by id. The latest named {word} is {named[-1]}.") from None
         if not _SLURM_ID.fullmatch(word):
             raise
     meant = next((f" For {job.id}, give that whole id." for job in jobs if job.path.name == word), "")

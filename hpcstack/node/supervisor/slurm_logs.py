@@ -73,7 +73,9 @@ class LogSender:
                 return
             file = path.open("rb")
         except PermissionError:
-            self.troubles[path] = f"Its output is {owner}'s, and you may not read {path}."
+            self.troubles[path] = (
+                f"Its output is {owner}'s, and you may not read {path}. An admin can, with sudo."
+            )
             return
         self.troubles.pop(path, None)
         with file:

@@ -55,6 +55,20 @@ def test_a_setting_that_slurm_refuses_leaves_the_controller_as_it_was(site, sett
     assert site.shell("cat /var/tmp/set-up") == "head\n"
 
 
+def test_start_does_not_repeat_an_apply_that_failed_and_has_been_undone(site):
+    site.edit(slurm=SLURM | {"settings": {"KillWait": "soon"}}).apply(status=1)
+    site.edit().run("stop", "--yes")
+    assert "Run `hpcstack apply --start`" in site.run("start", "--yes", status=1).stderr
+    site.apply("--start")
+
+
+def test_nodes_that_a_prolog_drained_come_back_once_it_is_mended(site):
+    (site.folder / "prolog.sh").write_text("mkdri /tmp/typo\n")
+    assert "`journalctl -u slurmd` on the node" in site.apply(status=1).stderr
+    site.edit().apply()
+    site.as_user("bob", "sbatch --wait -N 2 --wrap true")
+
+
 def test_a_partition_is_not_taken_from_a_job_that_waits_in_it(site):
     site.submit("bob", "-H -p debug -t 20", "true")
     for partitions in ({}, {"debug": {"pools": ["compute"], "max_time": "10m"}}):
@@ -68,7 +82,7 @@ def test_the_history_outlives_a_new_head_and_kept_storage_and_returns_from_a_bac
     site.run("destroy", "--yes", "--keep-storage")
     site.apply()
     assert has_history(site, "remembered")
-    site.accounted(site.submit("bob", "-J latest", "true"))
+    site.accounted(latest := site.submit("bob", "-J latest", "true"))
     site.run("destroy", "--yes")
     site.apply()
     site.accounted(site.submit("bob", "-J rebuilt", "true"))
@@ -84,4 +98,6 @@ def test_the_history_outlives_a_new_head_and_kept_storage_and_returns_from_a_bac
             "batch",
             "extern",
         ]
-    assert site.accounted(site.submit("bob", "", "true"), "Account").endswith("genome")
+    assert int(job := site.submit("bob", "", "true")) > int(latest)
+    assert site.accounted(job, "Account") == "genome"
+    assert len({site.shell("sha256sum /etc/slurm/slurm.conf", node) for node in ("head", "compute-1")}) == 1

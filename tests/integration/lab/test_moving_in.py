@@ -55,6 +55,14 @@ def test_a_user_logs_in_only_to_a_job_and_the_login_ends_with_it(site):
     eventually(lambda: "ada.lee" not in site.shell("ps -eo user:32", "compute-1"))
 
 
+def test_seff_never_says_that_a_job_which_ran_out_of_memory_asked_for_too_much(site):
+    job = site.submit(
+        "bob", "--mem=100M", 'python3 -c "import time; a = b\\"x\\" * (400 << 20); time.sleep(60)"'
+    )
+    assert site.accounted(job) == "OUT_OF_MEMORY"
+    assert float(re.search(r"Memory Efficiency: ([\d.]+)%", site.as_user("bob", f"seff {job}"))[1]) >= 100
+
+
 def test_a_job_that_would_overrun_its_budget_waits_in_dollars_while_others_run(site):
     held = site.submit("cy", "--exclusive -t 2", "true")
     assert site.accounted(site.submit("cy", "--exclusive -t 1", "true")) == "COMPLETED"
@@ -68,6 +76,8 @@ def test_a_job_that_would_overrun_its_budget_waits_in_dollars_while_others_run(s
         "j=$(sbatch --parsable -H --wrap true); scontrol update job $j Account=frugal; squeue -hj $j -o %l"
     )
     assert site.shell(moved) == "1-00:00:00\n"
+    refusal = site.as_user("cy", "sbatch -p debug -t 60 --mail-type=END --wrap true", status=1)
+    assert "debug takes jobs of up to 0:30:00" in refusal and "mail" not in refusal
     assert "gets 0:30:00" in site.as_user("cy", "sbatch -H -p debug --wrap true 2>&1")
 
 

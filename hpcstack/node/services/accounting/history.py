@@ -19,6 +19,7 @@ from hpcstack.node import sacct, slurm
 from hpcstack.node.errors import NodeError
 from hpcstack.node.processes import call
 from hpcstack.node.protocol.accounting import CLUSTER, DUMP_NAME, AccountingSettings
+from hpcstack.node.services.admin.controller import skip_job_ids
 
 _LIVE, _OLD = "slurm_acct_db", "hpcstack_earlier"
 _JOBS, _STEPS, _ASSOCIATIONS = (f"{CLUSTER}_{name}_table" for name in ("job", "step", "assoc"))
@@ -105,6 +106,8 @@ def merge(packed: IO[bytes]) -> int:
         )
     finally:
         _query(f"DROP DATABASE {_OLD}")
+    # Or a new job's slurm-ID.out would replace that of one of these.
+    skip_job_ids(int(_query(f"SELECT IFNULL(MAX(id_job), 0) FROM {_LIVE}.{_JOBS}")[0]))
     if int(added):
         # sreport reads sums, which slurmdbd then makes again.
         day = sacct.since(int(earliest))[0].partition("=")[2]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from hpcstack.node.processes import call
 from hpcstack.node.protocol.admin import QUIESCED, system_name
 
 _CONF = Path("/etc/slurm/slurm.conf")
-_DUMP_SECONDS = 60
+_DUMP_SECONDS = _START_SECONDS = 60
 
 
 def is_configured() -> bool:
@@ -42,6 +43,29 @@ def start_slurm() -> None:
     with suppress(NodeError):  # whoever asks Slurm next reports it
         call("systemctl", "start", "slurmctld")
     Path(QUIESCED).unlink(missing_ok=True)
+
+
+def skip_job_ids(last: int) -> None:
+    """Only FirstJobId moves Slurm's counter, which it then keeps. The nodes' slurm.conf must match."""
+    found = re.search(r"(?m)^NEXT_JOB_ID\s*= (\d+)", slurm.run("scontrol", "show", "config"))
+    if not found or int(found[1]) > last:
+        return
+    conf = _CONF.read_text()
+    try:
+        _restart_with(f"{conf}\nFirstJobId={last + 1}\n")
+    finally:
+        _restart_with(conf)
+
+
+def _restart_with(conf: str) -> None:
+    draft = _CONF.with_suffix(".new")
+    draft.write_text(conf)
+    draft.chmod(0o644)
+    draft.replace(_CONF)
+    call("systemctl", "restart", "slurmctld")
+    deadline = time.monotonic() + _START_SECONDS
+    while not slurm.is_up() and time.monotonic() < deadline:
+        time.sleep(0.2)
 
 
 def _record_system() -> None:

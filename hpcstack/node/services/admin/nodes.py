@@ -12,6 +12,7 @@ from hpcstack.node.protocol.admin import DRAINED_FOR_APPLY, QUIESCED, NodeNames,
 from hpcstack.node.services.admin.controller import is_configured, start_slurm
 
 GONE = f"{slurm.OURS}gone"
+_RESUMED = (slurm.OURS, *slurm.HOOK_FAILED)
 # Linux limits the length of one argument.
 _NODES_PER_CALL = 1000
 _DRAIN_SECONDS = 20
@@ -76,12 +77,15 @@ def undrain(staying_drained: NodeNames) -> None:
 
 
 def return_to_service(machines: NodeNames) -> None:
-    """End the jobs of nodes that have no machine, and resume the nodes that hpcstack took out of service."""
+    """End the jobs of nodes that have no machine, and resume the nodes that hpcstack took out of service.
+
+    So too those that the spec's prolog or epilog has drained. The health check's job then tries it again.
+    """
     # No role starts Slurm again if the edit that it was stopped for has been undone.
     if Path(QUIESCED).exists():
         start_slurm()
     try_update(sorted(set(nodes_with_jobs()).difference(machines["nodes"])), "DOWN", GONE)
-    try_update([node.name for node in slurm.nodes() if node.reason.startswith(slurm.OURS)], "RESUME")
+    try_update([node.name for node in slurm.nodes() if node.reason.startswith(_RESUMED)], "RESUME")
 
 
 def resume_resized() -> NodeNames:

@@ -70,6 +70,8 @@ def check_state(node: slurm.Node) -> None:
     flags = [flag.lower().replace("_", " ") for flag in _HELD_BACK if node.has(flag)]
     if flags or node.word not in _IN_SERVICE:
         reason = f": {node.reason}" if node.reason else ""
+        if node.reason.startswith(slurm.HOOK_FAILED):
+            reason += ". `journalctl -u slurmd` on the node has the script's output. Mend it, and apply"
         raise StepFailed("slurm", f"Its state in Slurm is {', '.join([node.word, *flags])}{reason}.")
 
 

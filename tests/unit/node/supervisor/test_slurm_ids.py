@@ -41,7 +41,7 @@ def queue(monkeypatch):
 def test_a_bare_number_never_cancels_the_job_whose_id_ends_in_it(job, queue):
     with pytest.raises(NodeError, match=r"Slurm has no job 3\. For heat-3, give that whole id"):
         slurm_ids.look_up("3", to_cancel=True)
-    with pytest.raises(NodeError, match="There is no job heat"):
+    with pytest.raises(NodeError, match="The latest named heat is heat-3"):
         slurm_ids.look_up("heat", to_cancel=True)
     assert slurm_ids.look_up("heat").id == "heat-3"
 
