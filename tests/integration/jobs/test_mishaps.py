@@ -7,6 +7,7 @@ import pytest
 
 from hpcstack.cluster.workspace import Workspace
 from tests.support import LOCAL_SPEC, Project
+from tests.support.changes.lab import eventually
 
 pytestmark = [pytest.mark.nodes, pytest.mark.slow]
 FILL = "python3 -c 'import os\ntry:\n    while True: os.write(1, bytes(65536))\nexcept OSError: pass'"
@@ -14,12 +15,12 @@ FILL = "python3 -c 'import os\ntry:\n    while True: os.write(1, bytes(65536))\n
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    """Its shared storage is a disk of 64 MiB."""
+    """Its shared storage is a disk of 200 MiB."""
     lab = Project(tmp_path_factory.mktemp("lab")).write(LOCAL_SPEC)
     lab.run("lock")
     volume = Workspace.find(lab.spec).home / "local/volumes/shared"
     volume.mkdir(parents=True)
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m,mode=755", "small", volume]).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=200m,mode=755", "small", volume]).returncode:
         pytest.skip("mounting a small disk needs root")
     try:
         lab.run("apply", "--yes")
@@ -66,6 +67,12 @@ def test_a_job_that_wrote_nothing_while_the_disk_was_full_completes(lab, job):
     await_file(lab, record, "begun")
     lab.shell(f"sleep 2; {FILL} > filler; sleep 3; rm filler; sleep 3; touch {record['workdir']}/go")
     assert lab.json("logs", record["id"], "--follow")["state"] == "completed"
+
+
+def test_accounting_catches_up_after_the_disk_was_full(lab):
+    array = lab.shell("sbatch --parsable --hold --array=1-100 -o /dev/null --wrap true").strip()
+    lab.shell(f"{FILL} > filler; scontrol release {array}; sleep 45; rm filler")
+    eventually(lambda: lab.shell(f"sacct -anX -j {array} | grep -c COMPLETED || true") == "100\n", 400)
 
 
 @pytest.mark.parametrize(

@@ -152,6 +152,7 @@ def test_a_script_that_is_requeued_counts_the_time_of_each_attempt(cluster, tmp_
     )
     record = cluster.json("run", file, "--detach")
     hurry = f"scontrol update JobId={record['slurm_id']} StartTime=now 2>/dev/null; true"
-    eventually(lambda: cluster.shell(hurry) or cluster.json("logs", record["id"])["finished"], 300)
-    ended = cluster.json("logs", record["id"])
-    assert (ended["state"], ended["seconds"] >= 8) == ("completed", True)
+    eventually(
+        lambda: cluster.shell(hurry) or cluster.json("logs", record["id"])["state"] == "completed", 300
+    )
+    assert cluster.json("logs", record["id"])["seconds"] >= 8

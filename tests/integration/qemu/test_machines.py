@@ -138,6 +138,32 @@ def test_data_slurm_and_gpus_come_back_by_themselves_after_every_machine_reboots
     assert 0 < int(ready) < int(first.run("systemctl show slurmd -P InactiveExitTimestampMonotonic"))
 
 
+def run_accounted(head):
+    job = head.run("sbatch --parsable -o /dev/null --wrap true", user="hpc")
+    wait_for(lambda: "COMPLETED" in head.attempt(f"sacct -anX -j {job}").stdout, "the job in accounting")
+    return job
+
+
+def test_the_database_runs_on_nfs_and_comes_back_from_a_kill(site):
+    """As on a cloud's managed storage. The head mounts its own export."""
+    head, drop_in = site[0], "/etc/systemd/system/hpcstack-database.service.d/nfs.conf"
+    source, options = site[1].run("findmnt -no SOURCE,OPTIONS -t nfs4 /shared").split()
+    options = ",".join(each for each in options.split(",") if "addr=" not in each)
+    restart = "systemctl daemon-reload; systemctl restart hpcstack-database slurmdbd"
+    head.run(f"mount -t nfs4 -o {options} {source} /mnt")
+    head.run(
+        f"printf '[Service]\\nEnvironment=FOLDER=%s\\n' /mnt/.hpcstack/*/accounting >{drop_in}; {restart}"
+    )
+    try:
+        assert "--datadir=/mnt/" in head.run("pgrep -a mariadbd")
+        earlier = run_accounted(head)
+        head.run("sleep 2; systemctl kill --signal=KILL hpcstack-database")
+        run_accounted(head)
+        assert "COMPLETED" in head.run(f"sacct -anX -j {earlier}")
+    finally:
+        head.run(f"rm {drop_in}; {restart}; umount /mnt")
+
+
 def test_a_second_run_changes_nothing(site, ansible):
     assert ansible.changes(ansible.playbook("site.yml", "--skip-tags=health")) == []
 
@@ -145,14 +171,17 @@ def test_a_second_run_changes_nothing(site, ansible):
 def test_a_new_head_takes_over_the_volume_with_its_data(site, ansible):
     head = site[0]
     head.run("echo kept > /shared/old")
+    job = run_accounted(head)
     uuid = head.run("blkid -o value -s UUID /dev/vdb")
-    head.run("systemctl stop slurmctld nfs-server; sed -i /x-hpcstack/d /etc/fstab; umount /shared")
+    head.run("systemctl stop slurmctld slurmdbd hpcstack-database nfs-server")
+    head.run("sed -i /x-hpcstack/d /etc/fstab; umount /shared")
     head.run("rm /var/lib/hpcstack/mounts /etc/exports.d/hpcstack.exports")
     # As when the new head starts from a baked image: only the second half of the roles runs.
     (ansible.folder / "baked.ini").write_text("\n".join(["[installed]", *(node.name for node in site)]))
     ansible.playbook("site.yml", "--skip-tags=health", "-i", "baked.ini")
     assert head.run("blkid -o value -s UUID /dev/vdb") == uuid
     assert site[1].run("cat /shared/old") == "kept"
+    assert job in head.run("sacct -anX -S 2000-01-01 -o JobIDRaw").split()
 
 
 def test_efa_installs_once_and_reboots_only_a_node_with_the_device(machines, ansible):
