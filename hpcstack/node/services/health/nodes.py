@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from hpcstack.node import slurm
 from hpcstack.node.protocol.cluster import HEAD, ClusterSettings
-from hpcstack.node.services.health.output import StepFailed, read_tagged
+from hpcstack.node.services.health.output import HOOK_ADVICE, StepFailed, read_tagged
 from hpcstack.node.services.health.probe import LIST_TOOLCHAIN
 from hpcstack.node.services.health.runner import Runner, slurm_step
 
@@ -70,9 +70,8 @@ def check_state(node: slurm.Node) -> None:
     flags = [flag.lower().replace("_", " ") for flag in _HELD_BACK if node.has(flag)]
     if flags or node.word not in _IN_SERVICE:
         reason = f": {node.reason}" if node.reason else ""
-        if node.reason.startswith(slurm.HOOK_FAILED):
-            reason += ". `journalctl -u slurmd` on the node has the script's output. Mend it, and apply"
-        raise StepFailed("slurm", f"Its state in Slurm is {', '.join([node.word, *flags])}{reason}.")
+        advice = f" {HOOK_ADVICE}" if node.reason.startswith(slurm.HOOK_FAILED) else ""
+        raise StepFailed("slurm", f"Its state in Slurm is {', '.join([node.word, *flags])}{reason}.{advice}")
 
 
 def prepare_mount_test(runner: Runner, mount: str, cleanup: ExitStack) -> MountTest:

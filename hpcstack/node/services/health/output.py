@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 
 # Frames of a backtrace, as UCX and Open MPI print them.
 _FRAME = re.compile(r"\[0x[0-9a-f]+\]$|^\d+ +0x[0-9a-f]+ |^=+ backtrace")
+HOOK_ADVICE = "`journalctl -u slurmd` on the node has the script's output. Mend it, and apply."
 
 
 class StepFailed(Exception):

@@ -11,7 +11,7 @@ from pathlib import Path
 from hpcstack.node import slurm
 from hpcstack.node.protocol.cluster import HEAD
 from hpcstack.node.protocol.health import JOB_NAME
-from hpcstack.node.services.health.output import StepFailed, read_tagged, summarize_output
+from hpcstack.node.services.health.output import HOOK_ADVICE, StepFailed, read_tagged, summarize_output
 from hpcstack.node.services.health.runner import Runner, slurm_step
 
 SOURCE = Path("/usr/local/share/hpcstack/probe.c")
@@ -65,6 +65,10 @@ def run_as_job(runner: Runner, pool: str, nodes: Sequence[str], program: Path, l
         return None
     output = log.read_text(errors="replace")
     if read_tagged(output, "status") != [["0"]]:
+        # The job shows nothing of a prolog that failed.
+        hooked = {node.name for node in slurm.nodes() if node.reason.startswith(slurm.HOOK_FAILED)}
+        if drained := [name for name in nodes if name in hooked]:
+            raise StepFailed("slurm", f"The prolog or the epilog failed. {HOOK_ADVICE}", drained)
         raise StepFailed("mpi", f"The test job failed. {summarize_output(output) or state}")
     return output
 
