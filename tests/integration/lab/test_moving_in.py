@@ -101,7 +101,7 @@ def test_modules_and_everyday_tools_work_in_every_kind_of_shell(site):
     lines += [f"sh -c {shlex.quote(batch + more)}; cat module.out" for more in ("", " --export=NONE")]
     assert [site.as_user("bob", line) for line in lines] == ["/usr/bin/mpicc\n"] * 5
     assert site.as_user("bob", "ulimit -u") == "4096\n" != site.as_user("bob", "srun bash -c 'ulimit -u'")
-    site.as_user("bob", "type nano vi git tmux rsync curl && man -w sbatch ls")
+    site.as_user("bob", "type nano vi git tmux rsync curl wget unzip && man -w sbatch ls")
 
 
 def test_mail_goes_through_the_relay_and_a_missing_address_is_said_at_submission(site):
