@@ -1,5 +1,6 @@
 """Logging in to a cluster's nodes."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -73,8 +74,9 @@ def connect_to_host(host: str, user: str | None = None) -> Connection:
             f"{host!r} is not a host.", "Write USER@ADDRESS, or a name in your SSH configuration."
         )
     named, _, address = host.rpartition("@")
-    config = cache_dir() / "ssh_config"
     own = inventory.with_user_config("".join(f"{option}\n" for option in inventory.identity_options()))
+    # Another command may be running with another key or configuration.
+    config = cache_dir() / f"ssh_config.{hashlib.sha256(own.encode()).hexdigest()[:16]}"
     write_atomically(config, f"{own}Match all\nStrictHostKeyChecking accept-new\nConnectTimeout 15\n", 0o600)
     ssh = Ssh(config, {HEAD: address}, named or user)
     done = ssh.run(HEAD, ["cat", PUBLISHED_SPEC], timeout=60)

@@ -73,12 +73,12 @@ def test_a_job_that_is_cancelled_while_its_node_is_being_made_gives_its_money_ba
         return parse_budgets(site.shell("scontrol -o show assoc_mgr flags=assoc"))[0]["promised_usd"]
 
     pool = {"count": 2, "price": USD_PER_NODE_HOUR}
-    pools = {"compute": pool, "burst": pool | {"count": 0, "max_count": 1}}
+    pools = {"compute": pool, "extra": pool | {"count": 0, "max_count": 1}}
     site.edit(
         pools=pools, projects=PROJECTS | {"frugal": {"users": ["cy"], "budget": {"monthly": 100}}}
     ).apply()
     try:
-        waiting = site.submit("cy", "-p burst --exclusive -t 5", "true")
+        waiting = site.submit("cy", "-p extra --exclusive -t 5", "true")
         site.await_job(waiting, "CONFIGURING")
         time.sleep(130)
         site.as_user("cy", f"scancel {waiting}")
