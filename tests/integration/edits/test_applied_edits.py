@@ -56,10 +56,14 @@ def test_an_edit_that_only_terraform_has_seen_still_guards_the_queue(lab):
 def test_another_os_replaces_every_node_and_keeps_the_files(lab):
     old = lab.detach(HERE / "sum.yaml")
     assert lab.ending(old)[0] == "completed"
+    last = lab.shell("sbatch --parsable -W -J earlier --wrap true").strip()
+    eventually(lambda: "COMPLETED" in lab.shell(f"sacct -anX -j {last}"))
     plan = lab.write(LOCAL_SPEC + "os: debian-12\n").bake().json("plan")
     replaced = {change["stops_node"] for change in plan["changes"] if change["action"] == "replace"}
     assert replaced == {"head", "compute-1", "compute-2"}
     lab.apply()
+    assert lab.shell("sacct -anXP -S 2000-01-01 --name earlier -o JobID,State") == f"{last}|COMPLETED\n"
+    assert int(lab.shell("srun printenv SLURM_JOB_ID")) > int(last)
     assert lab.shell("srun -N2 cut -d. -f1 /etc/debian_version") == "12\n" * 2
     for job in (old, lab.detach(HERE / "sum.yaml")):
         assert lab.ending(job) == ("completed", "sum over ranks = 4")
