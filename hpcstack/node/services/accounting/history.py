@@ -82,6 +82,8 @@ def merge(packed: IO[bytes]) -> int:
                 loading.kill()
         if loading.returncode:
             raise NodeError("The dump of the accounting database could not be read.")
+        # Or a new job's slurm-ID.out would replace that of one of these.
+        skip_job_ids(int(_query(f"SELECT IFNULL(MAX(id_job), 0) FROM {_OLD}.{_JOBS}")[0]))
         jobs, steps = _common_columns(_JOBS), _common_columns(_STEPS)
         added, earliest = _query(
             f"""
@@ -106,8 +108,6 @@ def merge(packed: IO[bytes]) -> int:
         )
     finally:
         _query(f"DROP DATABASE {_OLD}")
-    # Or a new job's slurm-ID.out would replace that of one of these.
-    skip_job_ids(int(_query(f"SELECT IFNULL(MAX(id_job), 0) FROM {_LIVE}.{_JOBS}")[0]))
     if int(added):
         # sreport reads sums, which slurmdbd then makes again.
         day = sacct.since(int(earliest))[0].partition("=")[2]

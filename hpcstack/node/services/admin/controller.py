@@ -15,6 +15,8 @@ from hpcstack.node.protocol.admin import QUIESCED, system_name
 
 _CONF = Path("/etc/slurm/slurm.conf")
 _DUMP_SECONDS = _START_SECONDS = 60
+_UNDUMPED_JOBS = 100_000
+"""Room for those between the last dump of the history and a scheduled backup."""
 
 
 def is_configured() -> bool:
@@ -52,7 +54,7 @@ def skip_job_ids(last: int) -> None:
         return
     conf = _CONF.read_text()
     try:
-        _restart_with(f"{conf}\nFirstJobId={last + 1}\n")
+        _restart_with(f"{conf}\nFirstJobId={last + _UNDUMPED_JOBS}\n")
     finally:
         _restart_with(conf)
 
