@@ -33,8 +33,11 @@ def _read_text(path: Path) -> str:
     with path.open("rb") as stream:
         content = stream.read(MAX_BYTES + 1)
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace").replace("\r\n", "\n")
-    return content.decode("utf-8-sig", errors="surrogateescape").replace("\r\n", "\n")
+        text = content.decode("utf-16", errors="replace")
+    else:
+        text = content.decode("utf-8-sig", errors="surrogateescape")
+    # Among other line ends, a lone CR is part of a command.
+    return text.replace("\r\n" if "\n" in text else "\r", "\n")
 
 
 def is_script(path: Path) -> bool:

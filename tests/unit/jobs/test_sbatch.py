@@ -97,6 +97,15 @@ def test_a_script_is_told_from_a_job_file(tmp_path, name, content, expected):
     assert is_script(tmp_path / name) == expected
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(("newline", "command"), [("\n", "tr -d '\r'"), ("\r\n", "tr -d '\r'"), ("\r", "id")])
+def test_a_script_reads_the_same_however_it_was_saved(tmp_path, encoding, newline, command):
+    text = f"#!/bin/sh\n#SBATCH -J a\n{command}\n"
+    (tmp_path / "b.sh").write_bytes(text.replace("\n", newline).encode(encoding))
+    script = load_script(tmp_path / "b.sh")
+    assert (script.text, script.name) == (text, "a")
+
+
 @pytest.mark.parametrize(
     ("text", "name", "problems"),
     [
