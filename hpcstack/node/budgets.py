@@ -12,7 +12,14 @@ from pathlib import Path
 
 from hpcstack.node import slurm
 from hpcstack.node.processes import call
-from hpcstack.node.protocol.accounting import BILLING_PER_USD_HOUR, BUDGET_REASON, AccountingSettings, Budget
+from hpcstack.node.protocol.accounting import (
+    BILLING_PER_USD_HOUR,
+    BUDGET_REASON,
+    AccountingSettings,
+    Budget,
+    read_settings,
+)
+from hpcstack.node.restored_use import read_restored_use
 from hpcstack.node.sacct import parse_tres
 
 _MINUTES_PER_USD = 60 * BILLING_PER_USD_HOUR
@@ -41,8 +48,15 @@ def _find_most_promised() -> dict[str, float]:
 def read_budgets() -> list[Budget]:
     if not (budgets := _ask_controller()):
         return []
-    most = _find_most_promised()
-    return [{**each, "promised_usd": min(each["promised_usd"], most[each["project"]])} for each in budgets]
+    most, settings = _find_most_promised(), read_settings()
+    restored, projects = read_restored_use(settings)["minutes"], dict(settings["projects"])
+    for budget in budgets:
+        name = budget["project"]
+        budget["promised_usd"] = min(budget["promised_usd"], most[name])
+        if name in restored and name in projects:
+            budget["monthly_usd"] = projects[name]["monthly_usd"] or 0
+            budget["used_usd"] += restored[name] / _MINUTES_PER_USD
+    return budgets
 
 
 def _release_stale_promises(projects: Collection[str]) -> None:

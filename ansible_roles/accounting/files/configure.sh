@@ -16,7 +16,6 @@ write() {
 # Another system's MariaDB and slurmdbd may be too old for these files. The dump carries the jobs over.
 written_by=$(cat "$folder/system" 2>/dev/null || echo "$system")
 if [[ -d $folder/database && $written_by != "$system" ]]; then
-    [[ ! -e $folder/history.sql.gz ]] || mv "$folder/history.sql.gz" "$folder/earlier-$(date +%s).sql.gz"
     mv "$folder/database" "$folder/database.$written_by.$(date +%s)"
 fi
 write "$folder/system" -m 644 <<<"$system" || true

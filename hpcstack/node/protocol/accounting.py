@@ -4,8 +4,9 @@ Below the `folder` of SETTINGS_PATH, on shared storage:
 
     database/          MariaDB's files
     history.sql.gz     a dump of the jobs in it, for backups that copy file by file
-    earlier-*.sql.gz   a dump from another operating system, until its jobs have been taken in
+    earlier-*.sql.gz   the dump of a database that is gone, until its jobs have been taken in
     prices.jsonl       a PriceList for each apply that changed one
+    restored-use.jsonl a RestoredUse for each change to it
     mail-login         the mail relay's user name and password, if an admin has put them there
 """
 
@@ -23,6 +24,7 @@ SETTINGS_PATH = Path("/etc/hpcstack/accounting.json")
 MAIL_PATH = Path("/etc/hpcstack/mail.json")
 DUMP_NAME = "history.sql.gz"
 PRICES_NAME = "prices.jsonl"
+RESTORED_USE_NAME = "restored-use.jsonl"
 CLUSTER = "hpcstack"
 DEFAULT_ACCOUNT = "default"
 """The account of `hpc`, and of users who are in no project."""
@@ -78,6 +80,16 @@ class PriceList(TypedDict):
     version: int
     since: int
     pools: dict[str, NodePrice]
+
+
+class RestoredUse(TypedDict):
+    """A line of RESTORED_USE_NAME. `accounting` appends it, and lowers Slurm's limits by it."""
+
+    version: int
+    month: int
+    """When it began, in seconds since 1970."""
+    minutes: dict[str, int]
+    """By project with a budget, the month's billing minutes of the jobs that came from a dump."""
 
 
 class SpendRequest(TypedDict):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.changes.lab import eventually
-from tests.support.lab.site import SLURM, USD_PER_NODE_HOUR
+from tests.support.lab.site import PROJECTS, SLURM, USD_PER_NODE_HOUR
 
 pytestmark = [pytest.mark.nodes, pytest.mark.slow]
 
@@ -101,3 +101,47 @@ def test_the_history_outlives_a_new_head_and_kept_storage_and_returns_from_a_bac
     assert int(job := site.submit("bob", "", "true")) > int(latest)
     assert site.accounted(job, "Account") == "genome"
     assert len({site.shell("sha256sum /etc/slurm/slurm.conf", node) for node in ("head", "compute-1")}) == 1
+
+
+def test_a_database_that_is_lost_is_made_anew_from_its_dump_and_no_money_is_counted_twice(site):
+    site.edit(projects=PROJECTS | {"frugal": {"users": ["cy"], "budget": {"monthly": 100}}}).apply()
+    site.accounted(site.submit("cy", "-J paid --exclusive -t 1", "sleep 20"))
+    site.accounted(site.submit("bob", "-J dumped", "true"))
+    (before,) = site.json("spend")["budgets"]
+    assert before["used_usd"] > 0.15
+    lose = "hpcstack-node accounting dump; systemctl stop slurmctld slurmdbd hpcstack-database"
+    site.shell(f"sudo sh -ec '{lose}; rm -r /shared/.hpcstack/*/accounting/database'")
+    site.apply("--full")
+    assert has_history(site, "dumped")
+    (after,) = site.json("spend")["budgets"]
+    assert after == before | {"used_usd": pytest.approx(before["used_usd"], abs=0.03)}
+    assert site.accounted(site.submit("bob", "", "true"), "Account") == "genome"
+    site.edit().apply()
+
+
+def test_what_a_project_spent_this_month_counts_against_its_budget_in_a_rebuilt_cluster(site):
+    site.run("destroy", "--yes", "--allow-data-loss")
+    site.apply()
+    seconds = int(site.accounted(site.submit("cy", "--exclusive -t 1", "sleep 45"), "ElapsedRaw"))
+    site.run("destroy", "--yes")
+    site.apply()
+    for step in (
+        ["backup", "restore", "--yes"],
+        ["backup", "restore", "--yes"],
+        ["apply", "--yes", "--full"],
+    ):
+        site.run(*step)
+        (budget,) = site.json("spend")["budgets"]
+        assert budget["monthly_usd"] == 1
+        assert budget["used_usd"] == pytest.approx(seconds * USD_PER_NODE_HOUR / 3600, abs=0.001)
+    job = site.submit("cy", "--exclusive -t 1", "true")
+    left = f"frugal has ${1 - budget['used_usd']:.2f} of $1.00 left this month"
+    eventually(lambda: left in site.as_user("cy", "hpcstack-spend"))
+    # A month passes.
+    earlier = "SET time_start = time_start - 32 * 86400, time_end = time_end - 32 * 86400 WHERE time_end > 0"
+    client = "sudo mariadb --no-defaults --socket=/run/hpcstack-database/socket slurm_acct_db"
+    site.shell(f"{client} -e 'UPDATE hpcstack_job_table {earlier}'")
+    site.shell(
+        """sudo sh -c 'sed -i -E "s/(month.: )[0-9]+/\\11/" /shared/.hpcstack/*/*/restored-use.jsonl'"""
+    )
+    assert site.accounted(job) == "COMPLETED"

@@ -16,10 +16,13 @@ from hpcstack.node.protocol.accounting import (
     AccountingSettings,
     Project,
 )
+from hpcstack.node.restored_use import find_month_start, note_restored_use
 from hpcstack.node.sacct import parse_tres
+from hpcstack.node.services.accounting.history import count_restored_minutes
 
 _COLUMNS = ("Account", "User", "Share", "GrpTRES", "GrpTRESMins", "MaxSubmit")
 _CLUSTER_USER = "hpc"
+_LOOK_SECONDS = 20
 
 
 def list_wanted(settings: AccountingSettings) -> dict[str, Project]:
@@ -68,10 +71,10 @@ def _await_database(seconds: float) -> dict[tuple[str, str], dict[str, str]]:
         time.sleep(0.2)
 
 
-def _describe_limits(project: Project, found: dict[str, str]) -> list[str]:
+def _describe_limits(project: Project, found: dict[str, str], restored_minutes: int) -> list[str]:
     """Those that differ from what Slurm has. -1 lifts a limit."""
     usd, nodes = project["monthly_usd"], project["max_nodes"] or -1
-    minutes = -1 if usd is None else round(usd * BILLING_PER_USD_HOUR * 60)
+    minutes = -1 if usd is None else max(0, round(usd * BILLING_PER_USD_HOUR * 60) - restored_minutes)
     limits = [f"Fairshare={project['share']}"] if found.get("Share", "1") != str(project["share"]) else []
     if parse_tres(found.get("GrpTRES", "")).get("node", -1) != nodes:
         limits.append(f"GrpTRES=node={nodes}")
@@ -80,12 +83,17 @@ def _describe_limits(project: Project, found: dict[str, str]) -> list[str]:
     return limits
 
 
-def open_accounts(settings: AccountingSettings, patience: float) -> None:
+def open_accounts(settings: AccountingSettings, patience: float = _LOOK_SECONDS) -> None:
     found, wanted = _await_database(patience), list_wanted(settings)
     if ("root", "") not in found:
         _change("add", "cluster", f"Name={CLUSTER}")
+    month, budgeted = find_month_start(), {name for name in wanted if wanted[name]["monthly_usd"] is not None}
+    counted = count_restored_minutes(month) if budgeted else {}
+    restored = {name: minutes for name, minutes in counted.items() if name in budgeted and minutes}
+    if restored:  # Before, so that no limit stays low for want of the note that ends it.
+        note_restored_use(settings, month, restored)
     for account, project in wanted.items():
-        limits = _describe_limits(project, found.get((account, ""), {}))
+        limits = _describe_limits(project, found.get((account, ""), {}), restored.get(account, 0))
         if (account, "") not in found:
             _change("add", "account", f"Name={account}", *limits)
         elif limits:
@@ -97,6 +105,7 @@ def open_accounts(settings: AccountingSettings, patience: float) -> None:
                 _change(
                     "modify", "user", "where", f"Name={user}", f"Account={account}", "set", "MaxSubmit=-1"
                 )
+    note_restored_use(settings, month, restored)
     moving, defaults = defaultdict(list), _find_defaults(wanted)
     for user, account in _show("user", "User", "DefaultAccount"):
         if defaults.get(user, account) != account:

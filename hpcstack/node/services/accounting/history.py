@@ -23,6 +23,7 @@ from hpcstack.node.services.admin.controller import skip_job_ids
 
 _LIVE, _OLD = "slurm_acct_db", "hpcstack_earlier"
 _JOBS, _STEPS, _ASSOCIATIONS = (f"{CLUSTER}_{name}_table" for name in ("job", "step", "assoc"))
+_RESTORED = "Restored by hpcstack"
 _CONNECT = ("--no-defaults", "--socket=/run/hpcstack-database/socket", "--user=root")
 _CLIENT = ("mariadb", *_CONNECT, "--batch", "--binary-mode", "--skip-column-names")
 
@@ -91,7 +92,7 @@ def merge(packed: IO[bytes]) -> int:
             START TRANSACTION;
             DELETE old FROM {_OLD}.{_JOBS} old LEFT JOIN {_LIVE}.{_JOBS} own USING (id_job, time_submit)
                 WHERE own.id_job IS NOT NULL OR old.time_end = 0;
-            UPDATE {_OLD}.{_JOBS} SET mod_time = UNIX_TIMESTAMP();
+            UPDATE {_OLD}.{_JOBS} SET mod_time = UNIX_TIMESTAMP(), system_comment = '{_RESTORED}';
             SET @offset = (SELECT IFNULL(MAX(job_db_inx), 0) FROM {_LIVE}.{_JOBS} WHERE job_db_inx < 1 << 48);
             INSERT IGNORE INTO {_LIVE}.{_JOBS} (job_db_inx, id_assoc, {_join(jobs)})
                 SELECT IF(old.job_db_inx < 1 << 48, old.job_db_inx + @offset, old.job_db_inx),
@@ -115,8 +116,25 @@ def merge(packed: IO[bytes]) -> int:
     return int(added)
 
 
-def take_in_earlier(settings: AccountingSettings) -> None:
-    for path in sorted(Path(settings["folder"]).glob("earlier-*.sql.gz")):
+def count_restored_minutes(since: int) -> dict[str, int]:
+    """By account, the billing minutes from then on of the jobs that were merged. Billing is TRES 5."""
+    billing = "CONCAT('0', REGEXP_SUBSTR(CONCAT(',', tres_alloc), '(?<=,5=)[0-9]+'))"
+    seconds = f"(time_end - GREATEST(time_start, {since}))"
+    words = _query(
+        f"""
+        SELECT account, CAST(SUM({billing} * {seconds}) / 60 AS UNSIGNED) FROM {_LIVE}.{_JOBS}
+        WHERE time_end > {since} AND time_start BETWEEN 1 AND time_end
+            AND system_comment = '{_RESTORED}' AND account != '' AND tres_alloc != ''
+        GROUP BY account"""
+    )
+    return dict(zip(words[::2], map(int, words[1::2])))
+
+
+def take_in_earlier(settings: AccountingSettings) -> bool:
+    """Returns whether there was any dump."""
+    paths = sorted(Path(settings["folder"]).glob("earlier-*.sql.gz"))
+    for path in paths:
         with path.open("rb") as packed:
             print(f"Took in {merge(packed)} jobs from {path.name}")
         path.unlink()
+    return bool(paths)

@@ -17,13 +17,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 
 from hpcstack.node.errors import NodeError
 from hpcstack.node.processes import call
 from hpcstack.node.protocol import check_version, send
-from hpcstack.node.protocol.accounting import DUMP_NAME
+from hpcstack.node.protocol.accounting import DUMP_NAME, read_settings
 from hpcstack.node.protocol.restore import (
     LEDGER_FORMAT,
     LEDGER_NAME,
@@ -34,7 +34,7 @@ from hpcstack.node.protocol.restore import (
     Note,
     RestoreRequest,
 )
-from hpcstack.node.services.accounting import history
+from hpcstack.node.services.accounting import accounts, history
 from hpcstack.node.services.restore.files import ACLS, FOLDER, descended, names_in, opened, read_small
 from hpcstack.node.services.restore.homes import HomesMerge, home_owners
 from hpcstack.node.services.restore.merge import DRAFTS, Merge
@@ -139,6 +139,8 @@ def _merge_accounting(source: int, merge: Merge) -> None:
                 if os.fstat(dump).st_uid == 0:
                     try:
                         history.merge(os.fdopen(dump, "rb", closefd=False))
+                        with redirect_stdout(sys.stderr):
+                            accounts.open_accounts(read_settings())
                     except NodeError as error:
                         merge.note(
                             "failed", (".hpcstack", cluster, "accounting", DUMP_NAME), reason=str(error)
