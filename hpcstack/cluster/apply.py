@@ -1,7 +1,8 @@
 """Carrying out a plan: Terraform, then the roles, then the health check."""
 
 import sys
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,15 +15,18 @@ from hpcstack.cluster.configure import Unhealthy, check_health, run_roles
 from hpcstack.cluster.draining import drained, refuse_blocking, undrain
 from hpcstack.cluster.failures import explain_failures, failure
 from hpcstack.cluster.host_keys import fetch_host_keys
+from hpcstack.cluster.idle_nodes import IdleNodes
 from hpcstack.cluster.impact import Fate
 from hpcstack.cluster.pinning import with_packages
 from hpcstack.cluster.plan import Plan
 from hpcstack.cluster.power import power_on
+from hpcstack.cluster.replanning import plan_again
 from hpcstack.cluster.stamps import find_work_left
 from hpcstack.cluster.state import LEARNT, learnt_text
 from hpcstack.cluster.state_migration import move_state
 from hpcstack.errors import HpcstackError
 from hpcstack.node.protocol.health import HealthReport
+from hpcstack.spec.lock import Lock
 from hpcstack.spec.models import HEAD
 from hpcstack.tools.progress import Stopwatch
 from hpcstack.tools.ssh import Unreachable
@@ -75,9 +79,11 @@ def apply(plan: Plan, options: Options, clock: Stopwatch) -> Outcome | None:
         clock.start("drain" if any(each.fate >= Fate.AWAITED for each in plan.jobs or ()) else "terraform")
         held.enter_context(lock_head(workspace, plan.state, "apply"))
         head_watch.close_metadata(plan)
+        applied_lock = workspace.written_lock() or workspace.lock
         workspace.save(workspace.lock)
         with explain_failures(workspace, plan.provider, plan.terraform.log, timers.notes), timers.running():
-            with _out_of_service(plan, options.stop_jobs):
+            with _out_of_service(plan, applied_lock, options.stop_jobs) as current:
+                plan = timers.plan = current
                 clock.start("terraform")
                 if options.last_backups:
                     options.last_backups.take("With --no-backup too, the storage is deleted with no backup.")
@@ -104,11 +110,16 @@ def _drains(plan: Plan) -> bool:
     return plan.jobs is not None and plan.state.knows_head and any(each.holds_up for each in plan.disruptions)
 
 
-def _out_of_service(plan: Plan, stop_jobs: bool) -> AbstractContextManager[None]:
+@contextmanager
+def _out_of_service(plan: Plan, applied_lock: Lock, stop_jobs: bool) -> Iterator[Plan]:
+    """Gives the plan to carry out."""
     if not _drains(plan):
-        return nullcontext()
-    ssh = ssh_for(plan.workspace, plan.state, admin=True)
-    return drained(ssh, plan.disruptions, plan.stopped_nodes, stop_jobs, plan.terraform.progress)
+        yield plan
+        return
+    ssh, progress = ssh_for(plan.workspace, plan.state, admin=True), plan.terraform.progress
+    idle = IdleNodes(plan, ssh, applied_lock)
+    with drained(ssh, plan.disruptions, plan.stopped_nodes, stop_jobs, progress, idle.remove_timed_out):
+        yield plan_again(plan) if idle.outdated_plan else plan
 
 
 def _bring_into_service(

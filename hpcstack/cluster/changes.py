@@ -23,7 +23,8 @@ _VERBS = {
     "delete": ("Removing", "Removed"),
 }
 _UNFINISHED = "its creation failed"
-_ACTION_REASONS = {"replace_by_request": "--replace", "replace_because_tainted": _UNFINISHED}
+BY_REQUEST = "--replace"
+_ACTION_REASONS = {"replace_by_request": BY_REQUEST, "replace_because_tainted": _UNFINISHED}
 _COUNTS = ("count", "hosts")
 # Local resources that only do the work of another, which is the one that people know.
 _HELPERS = {"power": "node", "folder": "storage", "cluster": "network"}

@@ -45,7 +45,7 @@ def drained(
     stopped: Collection[str],
     stop_jobs: bool,
     progress: Progress,
-    meanwhile: Callable[[Survey], None] = lambda _: None,
+    meanwhile: Callable[[Survey], None],
 ) -> Iterator[None]:
     """If anything fails, the nodes go back into service. Otherwise the health check returns them.
 

@@ -70,6 +70,7 @@ class Plan:
     jobs: Sequence[impact.TouchedJob] | None = ()
     """The jobs that the disruptions touch. None if Slurm could not be asked."""
     added_rules: Sequence[str] = ()
+    made_at: float = field(default_factory=time.time)
 
     @property
     def spec(self) -> Spec:
@@ -147,10 +148,13 @@ def make_plan(
     refresh: bool = True,
     rename: bool = False,
     start: bool = False,
+    target: Sequence[str] = (),
+    as_of: float | None = None,
 ) -> Plan:
     """Only `watch` gives a `fleet`. Its plans leave the user's modules, and the rest of the record, alone.
 
     Without `start`, a stopped cluster is planned as stopped. Such a plan is only to be read.
+    `as_of` is the time against which the ttl is judged.
     """
     written = workspace.written_lock()
     followed = replace(workspace, lock=saved.locks[1]) if saved else follow_state(workspace, spec)
@@ -173,7 +177,8 @@ def make_plan(
     provider, watching = cluster.provider, fleet is not None
     stays_stopped = state.stop_phase in ("stopping", "stopped") and not start
     # A node that boots close to its ttl would power off before its timer could be put off.
-    soon = time.time() + (renewal_seconds() if state.stop_phase else 0)
+    now = as_of or time.time()
+    soon = now + (renewal_seconds() if state.stop_phase else 0)
     ended = not watching and not stays_stopped and state.ends is not None and state.ends <= soon
     expired = ExpiredLeases() if watching else ExpiredLeases.find(followed, state)
     if fleet is None:
@@ -224,7 +229,7 @@ def make_plan(
         if saved:
             planned = terraform.adopt(saved.terraform_plan)
         else:
-            only = [PROVIDER_MODULE, RECORD, SPEND] if watching and spec.modules else []
+            only = [PROVIDER_MODULE, RECORD, SPEND] if watching and spec.modules else target
             plan_now = partial(terraform.plan, refresh=refresh, replace=addresses, target=only)
             planned = plan_with_strays(plan_now, provider, lock, state, progress)
     require_account(lock, today)
@@ -264,6 +269,7 @@ def make_plan(
         before = resolve(applied, written or lock)
     return replace(
         plan,
+        made_at=now,
         price_before=price_now(before, state) if before else None,
         lock_changes=pinning.lock_changes(written, lock) if written else (),
         notes=[

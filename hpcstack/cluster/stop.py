@@ -12,28 +12,23 @@ from typing import IO
 
 from hpcstack.cluster import admin
 from hpcstack.cluster.access import lock_head, require_applied, ssh_for
-from hpcstack.cluster.changes import Change, label, read_changes, show_event
+from hpcstack.cluster.changes import Change, label, show_event
 from hpcstack.cluster.draining import drained
 from hpcstack.cluster.failures import explain_failures
+from hpcstack.cluster.fleet_plan import plan_fleet
 from hpcstack.cluster.idle_nodes import IdleNodes
 from hpcstack.cluster.impact import Disruption, Fate
 from hpcstack.cluster.leases import leased
-from hpcstack.cluster.plan import Plan, planning, price_now
-from hpcstack.cluster.plan_checks import require_account
+from hpcstack.cluster.plan import Plan
 from hpcstack.cluster.power import power_off
-from hpcstack.cluster.spend import spend_variable
-from hpcstack.cluster.state import LEARNT, PROVIDER_MODULE, RECORD, SPEND, State, StopPhase, learnt_text
+from hpcstack.cluster.state import LEARNT, PROVIDER_MODULE, RECORD, State, StopPhase, learnt_text
 from hpcstack.cluster.survey import cancel_jobs, survey
 from hpcstack.cluster.workspace import Workspace
-from hpcstack.economics.pricing import price_stopped
 from hpcstack.errors import HpcstackError
 from hpcstack.jobs.sync import sync
 from hpcstack.local.cluster import stop_network
 from hpcstack.providers import get_provider
-from hpcstack.render.modules import locked_providers
-from hpcstack.render.resolved import ResolvedCluster, resolve
-from hpcstack.render.terraform import terraform_files
-from hpcstack.render.tree import under
+from hpcstack.render.resolved import resolve
 from hpcstack.spec.applied import AppliedSpec
 from hpcstack.spec.fleet import Fleet, is_fixed
 from hpcstack.spec.models import HEAD, LOGIN, Spec
@@ -127,7 +122,8 @@ def stop(plan: Plan, stop_jobs: bool) -> Plan:
 def _stop_slurm(plan: Plan, stop_jobs: bool) -> None:
     """If anything fails before the state says that the cluster is stopping, it goes back into service."""
     ssh, progress = ssh_for(plan.workspace, plan.state, admin=True), plan.terraform.progress
-    with drained(ssh, plan.disruptions, (), stop_jobs, progress, IdleNodes(plan, ssh).remove):
+    idle = IdleNodes(plan, ssh, plan.workspace.lock)
+    with drained(ssh, plan.disruptions, (), stop_jobs, progress, idle.remove_all):
         if sessions := [job for job in survey(ssh, with_records=False).jobs if job.interactive]:
             cancel_jobs(ssh, sessions)
         admin.release_elastic_nodes(ssh)
@@ -149,7 +145,7 @@ def _plan_terraform(workspace: Workspace, log: IO[str], progress: Progress) -> P
     cluster, fleet = resolve(record.spec, workspace.lock), stopped_fleet(state, record)
     while True:
         record = record.model_copy(update={"fleet": fleet})
-        plan = _plan_fleet(workspace, cluster, state, record, log, progress)
+        plan = plan_fleet(workspace, cluster, state, record, log, progress, stopped=True)
         made = {label(change.address) for change in plan.changes if change.action in ("create", "replace")}
         # A node that has vanished must not be made again for the night.
         if not (lost := [name for name in kept_workers(plan) if name != LOGIN and f"node {name}" in made]):
@@ -161,32 +157,6 @@ def _plan_terraform(workspace: Workspace, log: IO[str], progress: Progress) -> P
             "Run `hpcstack apply` first, with --start if the cluster is partly stopped.",
         )
     return plan
-
-
-def _plan_fleet(
-    workspace: Workspace,
-    cluster: ResolvedCluster,
-    state: State,
-    record: AppliedSpec,
-    log: IO[str],
-    progress: Progress,
-) -> Plan:
-    price = price_stopped(record.spec, cluster.layout, record.fleet)
-    files = under("terraform", terraform_files(cluster, record.text(), record.fleet))
-    variables = {
-        "ssh_public_keys": state.outputs.get("cluster_keys", []),
-        "spend": spend_variable(state.prices, price),
-        "stopped": True,
-    }
-    needed = locked_providers(record.spec, workspace.lock)
-    with planning(workspace, cluster.provider, needed, files, variables, log, progress) as terraform:
-        planned = terraform.plan(target=[PROVIDER_MODULE, RECORD, SPEND])
-    require_account(workspace.lock, planned["output_changes"]["pins"]["after"] or {})
-    # Terraform would order their removal by what an earlier module left in the state.
-    if any("previous_address" in resource for resource in planned.get("resource_changes", [])):
-        raise HpcstackError("An earlier hpcstack applied this cluster.", "Run `hpcstack apply` once first.")
-    changes = read_changes(planned, [], record)
-    return Plan(workspace, cluster, record, state, terraform, changes, price, price_now(cluster, state))
 
 
 def _is_beyond_stopping(change: Change) -> bool:

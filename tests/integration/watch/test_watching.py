@@ -14,6 +14,7 @@ from hpcstack.cluster.workspace import Workspace
 from tests.support import Project
 
 pytestmark = pytest.mark.nodes
+THREE = "count: 2, max_count: 3, idle_timeout: 20s"
 JOB = "version: 1\nname: where\npool: burst\ncommand: uname -n\nranks_per_node: 1\n"
 
 
@@ -107,6 +108,69 @@ def test_plan_stays_clean_and_apply_keeps_the_nodes_that_watch_added(made):
     assert not machines(applied(lab, "count: 0, max_count: 2"))
     lab.run("watch", "--once", "--yes")
     assert len(lab.shell("sinfo -hN -p burst -t powered_down").splitlines()) == 2
+
+
+def occupy_three(lab):
+    for number in (1, 2, 3):
+        lab.shell(f"sbatch -w burst-{number} --wrap 'sleep 900'")
+    until(lambda: lab.run("watch", "--once", "--yes") and lab.shell("squeue -ho %T") == "RUNNING\n" * 3)
+
+
+@contextmanager
+def waiting_apply(lab):
+    """It waits for a job to replace burst-1, and has removed burst-3, whose job has ended."""
+    lab.run("plan", "--out", "plan.zip", "--replace", "burst-1")
+    before, command = machines(lab), lab.command("apply", "--yes", "--plan", "plan.zip")
+    with subprocess.Popen(command, cwd=lab.folder, stderr=subprocess.PIPE, text=True) as applying:
+        try:
+            assert any("waiting for job" in line for line in applying.stderr)
+            lab.shell("scancel -w burst-3")
+            assert "Removed burst-3" in next(line for line in applying.stderr if "idle" in line.lower())
+            assert machines(lab) == {name: before[name] for name in ("burst-1", "burst-2")}
+            yield applying
+        finally:
+            lab.shell("scancel --me")
+            applying.said = applying.communicate()[1]
+
+
+@pytest.mark.slow
+def test_an_idle_node_goes_while_apply_waits_and_the_approved_plan_is_still_applied(made):
+    """Though the ttl passes meanwhile, a module reads the nodes, and the applied spec's script is gone."""
+    (made.folder / "each").mkdir()
+    (made.folder / "each/main.tf").write_text(
+        'variable "cluster" {}\nresource "terraform_data" "a" { for_each = toset(keys(var.cluster.nodes)) }\n'
+    )
+    (made.folder / "old.sh").write_text("true\n")
+    more = "modules: {each: {source: each}}\nbudget: {ttl: 4m}\n"
+    lab = applied(made, THREE, more + "software: {scripts: [old.sh]}\n")
+    before = machines(lab)
+    occupy_three(lab)
+    (lab.write(spec(THREE, more)).folder / "old.sh").unlink()
+    with waiting_apply(lab) as applying:
+        time.sleep(max(0, Workspace.find(lab.spec).state().ends + 2 - time.time()))
+    assert applying.returncode == 0, applying.said
+    assert {name: one == before[name] for name, one in machines(lab).items()} == {
+        "burst-1": False,
+        "burst-2": True,
+    }
+    with watch(lab):
+        assert len(lab.shell("srun -N3 uname -n").split()) == 3
+        until(lambda: "burst-3" not in machines(lab))
+
+
+@pytest.mark.slow
+def test_a_script_that_is_edited_while_apply_waits_is_not_applied_unseen(made):
+    (made.folder / "setup.sh").write_text("true\n")
+    lab = applied(made, THREE, "software: {scripts: [setup.sh]}\n")
+    before = machines(lab)
+    occupy_three(lab)
+    with waiting_apply(lab) as applying:
+        (lab.folder / "setup.sh").write_text("false\n")
+    assert applying.returncode == 1 and "would also change roles, scripts or modules" in applying.said
+    assert machines(lab) == before
+    (lab.folder / "setup.sh").write_text("true\n")
+    lab.run("plan", "--check")
+    assert len(lab.shell("srun -N2 uname -n").split()) == 2
 
 
 @pytest.mark.slow
